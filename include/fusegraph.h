@@ -1,0 +1,18 @@
+/* fusegraph: build a graph of tensor ops, fuse it into few kernels, run it on a GPU or the CPU.
+ *
+ *   fusegraph/core.h     errors, element types, options, contexts
+ *   fusegraph/tensor.h   tensors: owned or wrapped memory, .npy files
+ *   fusegraph/graph.h    graphs and values, graph mode and eager mode, .fg files
+ *   fusegraph/ops.h      one builder for each op
+ *   fusegraph/program.h  compile, bind, run, measure
+ */
+#ifndef FUSEGRAPH_H
+#define FUSEGRAPH_H
+
+#include "fusegraph/core.h"
+#include "fusegraph/graph.h"
+#include "fusegraph/ops.h"
+#include "fusegraph/program.h"
+#include "fusegraph/tensor.h"
+
+#endif

@@ -1,0 +1,107 @@
+/* Graphs and their values.
+ *
+ * Builders nest: fg_add(g, fg_mul(g, x, x), fg_square(g, x)). One that fails records the graph's
+ * first error and returns a poison value that later builders pass on, so the error comes out of
+ * fg_compile, fg_value_tensor or fg_graph_check. Values belong to their graph.
+ *
+ * With mode=eager the same builders run each op at once, and every value can be read.
+ */
+#ifndef FUSEGRAPH_GRAPH_H
+#define FUSEGRAPH_GRAPH_H
+
+#include "core.h"
+#include "tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct fg_graph fg_graph;
+typedef struct fg_value fg_value;
+
+/* An empty graph. `options` may be NULL. */
+FG_API fg_graph *fg_graph_create(fg_context *context, const fg_options *options, fg_error **error);
+/* Reads a .fg file into a graph in graph mode. */
+FG_API fg_graph *fg_graph_load(fg_context *context, const char *path, fg_error **error);
+/* The same from text in memory, in which file("...") is refused. */
+FG_API fg_graph *fg_graph_parse(fg_context *context, const char *text, fg_error **error);
+/* Writes a .fg file, with large values in .npy files beside it. Graph mode only. */
+FG_API fg_status fg_graph_save(fg_graph *graph, const char *path, fg_error **error);
+/* Frees the graph and its values. Programs compiled from it live on. */
+FG_API void fg_graph_free(fg_graph *graph);
+
+/* Reports the first error that a builder met, if any. */
+FG_API fg_status fg_graph_check(const fg_graph *graph, fg_error **error);
+/* Forgets that error. Values made before it stay usable. */
+FG_API void fg_graph_clear_error(fg_graph *graph);
+/* Eager mode: frees every value but the parameters, the outputs and the `count` in `keep`. Call it
+ * once a step to hold a long loop's memory flat. It does nothing in graph mode. */
+FG_API void fg_graph_collect(fg_graph *graph, int count, fg_value *const *keep);
+
+/* ---- Named dimensions ---- */
+
+/* An extent that follows from named dimensions, before those have sizes. */
+#define FG_DIM_UNKNOWN (INT64_MIN + 1023)
+
+/* A dimension whose size comes from the tensors bound to the program. The result, a large negative
+ * number, may stand in any shape or slice bound of this graph. Graph mode only. */
+FG_API int64_t fg_dim(fg_graph *graph, const char *name);
+/* The name behind such a number, or NULL if `extent` is not one. */
+FG_API const char *fg_dim_name(const fg_graph *graph, int64_t extent);
+
+/* ---- Leaves and results ---- */
+
+/* A value that is bound by name before each run. Graph mode only. */
+FG_API fg_value *fg_input(fg_graph *graph, const char *name, fg_dtype dtype, int rank,
+                          const int64_t *shape);
+/* State that fg_assign updates and that lasts from run to run. Each compile starts from a copy of
+ * the host array `initial`; with NULL, a tensor must be bound before the first run. */
+FG_API fg_value *fg_parameter(fg_graph *graph, const char *name, fg_dtype dtype, int rank,
+                              const int64_t *shape, const void *initial);
+/* A parameter whose storage is `tensor` itself, shared with all else that uses the tensor. */
+FG_API fg_value *fg_parameter_from_tensor(fg_graph *graph, const char *name, fg_tensor *tensor);
+/* A constant, copied from the host array `data`. */
+FG_API fg_value *fg_constant(fg_graph *graph, fg_dtype dtype, int rank, const int64_t *shape,
+                             const void *data);
+/* The tensor as a value. Eager mode uses it without a copy; graph mode makes a constant of what it
+ * holds at this moment. */
+FG_API fg_value *fg_from_tensor(fg_graph *graph, fg_tensor *tensor);
+/* A bare whole number, which takes the type of the tensor it is combined with. */
+FG_API fg_value *fg_int(fg_graph *graph, int64_t number);
+/* A bare real number: it takes a float tensor's type, and makes an integer tensor f32. */
+FG_API fg_value *fg_float(fg_graph *graph, double number);
+
+/* Makes `value` a result called `name`, and returns it. Outputs have names of their own: one may be
+ * called as an input is. */
+FG_API fg_value *fg_output(fg_graph *graph, const char *name, fg_value *value);
+/* Gives a parameter a new value of the same type and shape, and returns that value. In graph mode
+ * all assigns take effect together at the end of a run; in eager mode, at once. */
+FG_API fg_value *fg_assign(fg_graph *graph, fg_value *parameter, fg_value *value);
+
+/* ---- Any op by name ---- */
+
+/* Applies the op called `op`, in which case and underscores do not matter, and returns its first
+ * result. `attributes` is NULL or written as in graph text: "axes=[-1], keepdims=true". */
+FG_API fg_value *fg_apply(fg_graph *graph, const char *op, int operand_count,
+                          fg_value *const *operands, const char *attributes);
+/* Result number `index` of the op that `first` is the first result of. */
+FG_API fg_value *fg_result(fg_graph *graph, fg_value *first, int index);
+/* The name of op number `index`, or NULL past the last. The order may change between releases. */
+FG_API const char *fg_op_name(int index);
+
+/* ---- Looking at a value ---- */
+
+/* The element type; FG_DTYPE_INVALID for a poison value. */
+FG_API fg_dtype fg_value_dtype(const fg_value *value);
+/* The number of dimensions; -1 for a poison value. */
+FG_API int fg_value_rank(const fg_value *value);
+/* The extents, valid as long as the value. Some may be named or FG_DIM_UNKNOWN. */
+FG_API const int64_t *fg_value_shape(const fg_value *value);
+/* Eager mode: the value's tensor, borrowed; retain it to keep it longer than the value. */
+FG_API fg_tensor *fg_value_tensor(fg_value *value, fg_error **error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

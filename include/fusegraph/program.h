@@ -1,0 +1,129 @@
+/* Programs: a compiled graph with its bindings, parameters and scratch memory. */
+#ifndef FUSEGRAPH_PROGRAM_H
+#define FUSEGRAPH_PROGRAM_H
+
+#include "graph.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct fg_program fg_program;
+
+/* Compiles the graph as it stands, or reports its first error. `options` may be NULL. A graph with
+ * named dimensions gets its kernels later, once those have sizes. */
+FG_API fg_program *fg_compile(fg_graph *graph, const fg_options *options, fg_error **error);
+/* A program for another thread: the same kernels and parameters, no inputs or outputs bound. */
+FG_API fg_program *fg_program_clone(const fg_program *program, fg_error **error);
+FG_API void fg_program_free(fg_program *program);
+
+/* ---- Bind, prepare, run ---- */
+
+/* Binds an input, or replaces a parameter's storage, until it is bound again. The tensor gives the
+ * named dimensions their sizes. NULL unbinds. */
+FG_API fg_status fg_program_bind(fg_program *program, const char *name, fg_tensor *tensor,
+                                 fg_error **error);
+/* Has an output written to the caller's tensor, which must overlap no other binding. NULL gives the
+ * output storage of the program's own again. */
+FG_API fg_status fg_program_bind_output(fg_program *program, const char *name, fg_tensor *tensor,
+                                        fg_error **error);
+/* Gives a named dimension the size to use when no bound input or parameter has that dimension. */
+FG_API fg_status fg_program_set_dim(fg_program *program, const char *name, int64_t size,
+                                    fg_error **error);
+/* Queues later runs on the caller's cudaStream_t, in which NULL is CUDA's default stream. Ordering
+ * against work on other streams is then the caller's job. A CPU program ignores it. */
+FG_API fg_status fg_program_set_stream(fg_program *program, void *stream, fg_error **error);
+/* Goes back to the context's own stream. */
+FG_API fg_status fg_program_reset_stream(fg_program *program, fg_error **error);
+
+/* Compiles and allocates for the present sizes; inputs need not be bound yet. After this, a run on
+ * device tensors neither allocates nor waits. */
+FG_API fg_status fg_program_prepare(fg_program *program, fg_error **error);
+/* Runs once, preparing first if a binding changed. On a GPU it returns when the work is queued. */
+FG_API fg_status fg_program_run(fg_program *program, fg_error **error);
+/* Binds `count` inputs or parameters, prepares and runs. */
+FG_API fg_status fg_program_call(fg_program *program, int count, const char *const *names,
+                                 fg_tensor *const *tensors, fg_error **error);
+/* Waits for the runs queued so far, and reports an index out of range that they met. */
+FG_API fg_status fg_program_wait(fg_program *program, fg_error **error);
+
+/* An output's tensor, preparing first if need be. It is borrowed until the program is prepared for
+ * other sizes, and each run overwrites it. Retain it to keep it beyond that. */
+FG_API fg_tensor *fg_program_output(fg_program *program, const char *name, fg_error **error);
+/* A parameter's tensor, borrowed until it is replaced. Bind it to another program to share it. */
+FG_API fg_tensor *fg_program_parameter(fg_program *program, const char *name, fg_error **error);
+
+/* ---- What a program takes and gives ---- */
+
+typedef enum fg_role { FG_ROLE_INPUT = 1, FG_ROLE_PARAMETER = 2, FG_ROLE_OUTPUT = 3 } fg_role;
+
+/* An input, parameter or output. Pointers are valid until the program is next prepared. */
+typedef struct fg_port {
+    size_t size;
+    const char *name;
+    fg_role role;
+    fg_dtype dtype;
+    int rank;
+    const int64_t *shape; /* with the sizes of the last prepare; before one, as in the graph */
+    int64_t index_limit;  /* if its values index an axis, the shortest such extent; else 0 */
+    fg_tensor *tensor;    /* what is bound, borrowed; NULL if nothing is */
+    bool assigned;        /* a parameter that a run updates */
+} fg_port;
+
+/* The number of inputs, parameters and outputs together. */
+FG_API int fg_program_port_count(const fg_program *program);
+/* Describes one: inputs and parameters come first, as declared, and then outputs. */
+FG_API fg_status fg_program_port(const fg_program *program, int index, fg_port *port,
+                                 fg_error **error);
+/* The name of named dimension number `index`, or NULL past the last. */
+FG_API const char *fg_program_dim_name(const fg_program *program, int index);
+
+/* ---- Statistics and timing, all for the present sizes ---- */
+
+typedef struct fg_stats {
+    size_t size;
+    int kernels;           /* kernel launches and library calls in a run */
+    int copies;            /* plain copies in a run */
+    int steps;             /* the two together */
+    int compiler_runs;     /* compilers started for this program so far */
+    double compile_ms;     /* time spent compiling it so far, passes and cache included */
+    int64_t scratch_bytes; /* memory for intermediates */
+    int64_t bytes_read;    /* the inputs, parameters and constants in use, each once */
+    int64_t bytes_written; /* the outputs and assigned parameters, each once */
+    const char *dump_path; /* the folder that save_graphs wrote, or NULL */
+} fg_stats;
+
+/* Prepares if need be, and fills `stats`. */
+FG_API fg_status fg_program_stats(fg_program *program, fg_stats *stats, fg_error **error);
+
+/* One step of a run. Strings are valid until the program is next prepared. */
+typedef struct fg_step {
+    size_t size;
+    const char *name;     /* the kernel's symbol, or "copy" */
+    const char *schedule; /* "pointwise", "row", "column", "tiled", "horizontal" or "copy" */
+    const char *ops;      /* the primitives that it computes, separated by spaces */
+    int64_t bytes;        /* read and written */
+    int64_t blocks;       /* the GPU's grid, or the pieces shared among CPU threads */
+    int threads;          /* in a GPU block; 0 on a CPU */
+    /* What NVRTC reported; -1 unless it compiled the kernel with `arch` or `save_graphs` set. */
+    int registers;
+    int shared_bytes;
+    int stack_bytes;
+    int spill_bytes;
+} fg_step;
+
+/* Prepares if need be, and describes step number `index`. */
+FG_API fg_status fg_program_step(fg_program *program, int index, fg_step *step, fg_error **error);
+/* Runs `runs` times back to back and gives the mean microseconds of a run, by the device's clock.
+ * These are real runs: they update parameters. */
+FG_API fg_status fg_program_time(fg_program *program, int runs, double *microseconds,
+                                 fg_error **error);
+/* The same for each step on its own; `count` must be the number of steps. */
+FG_API fg_status fg_program_profile(fg_program *program, int runs, int count, double *microseconds,
+                                    fg_error **error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,70 @@
+/* Tensors: dense row-major arrays, in the device's memory or the caller's. */
+#ifndef FUSEGRAPH_TENSOR_H
+#define FUSEGRAPH_TENSOR_H
+
+#include "core.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Reference-counted: programs and eager values keep the tensors that they use alive. */
+typedef struct fg_tensor fg_tensor;
+
+/* Where a pointer points. On a CPU context both mean ordinary memory. */
+typedef enum fg_memory { FG_MEMORY_HOST = 1, FG_MEMORY_DEVICE = 2 } fg_memory;
+
+/* A tensor on the context's device, holding a copy of the host array `data`, or zeros for NULL. */
+FG_API fg_tensor *fg_tensor_create(fg_context *context, fg_dtype dtype, int rank,
+                                   const int64_t *shape, const void *data, fg_error **error);
+/* A tensor over the caller's memory, which must be aligned to its element size and stay valid while
+ * work uses it. Nothing is copied, except that a GPU run moves host memory to and from the device:
+ * bind device memory where speed matters. */
+FG_API fg_tensor *fg_tensor_wrap(fg_context *context, fg_dtype dtype, int rank,
+                                 const int64_t *shape, void *data, fg_memory memory,
+                                 fg_error **error);
+
+/* Told that a tensor is gone and that no queued work uses its memory. */
+typedef void (*fg_release_function)(void *user_data);
+/* Has `release` called when the last reference goes, to free the memory that the tensor wraps. */
+FG_API void fg_tensor_set_release(fg_tensor *tensor, fg_release_function release, void *user_data);
+/* Takes one more reference, and returns the tensor. */
+FG_API fg_tensor *fg_tensor_retain(fg_tensor *tensor);
+/* Gives up one reference. */
+FG_API void fg_tensor_free(fg_tensor *tensor);
+
+/* The element type; FG_DTYPE_INVALID for NULL. */
+FG_API fg_dtype fg_tensor_dtype(const fg_tensor *tensor);
+/* The number of dimensions; -1 for NULL. */
+FG_API int fg_tensor_rank(const fg_tensor *tensor);
+/* The extents, valid as long as the tensor. */
+FG_API const int64_t *fg_tensor_shape(const fg_tensor *tensor);
+/* The number of elements. */
+FG_API int64_t fg_tensor_count(const fg_tensor *tensor);
+/* The size of the elements together. */
+FG_API size_t fg_tensor_bytes(const fg_tensor *tensor);
+/* FG_MEMORY_DEVICE if the elements are on a GPU, else FG_MEMORY_HOST. */
+FG_API fg_memory fg_tensor_memory(const fg_tensor *tensor);
+/* The first element, in the memory that fg_tensor_memory names. This does not wait. */
+FG_API void *fg_tensor_data(const fg_tensor *tensor);
+
+/* Waits for queued work, then copies the elements to the host. `bytes` must be the tensor's size.
+ */
+FG_API fg_status fg_tensor_read(fg_tensor *tensor, void *data, size_t bytes, fg_error **error);
+/* Replaces the elements from the host, after the work queued so far and before any queued later. */
+FG_API fg_status fg_tensor_write(fg_tensor *tensor, const void *data, size_t bytes,
+                                 fg_error **error);
+/* A new tensor with the same values in another type. Floats round to another float type; any other
+ * conversion that would change a value is a type error. */
+FG_API fg_tensor *fg_tensor_convert(fg_tensor *tensor, fg_dtype dtype, fg_error **error);
+
+/* Reads a .npy file of any version, byte order or memory order. */
+FG_API fg_tensor *fg_tensor_load(fg_context *context, const char *path, fg_error **error);
+/* Waits, then writes a .npy file, replacing any old one atomically. bf16 is written as f32. */
+FG_API fg_status fg_tensor_save(fg_tensor *tensor, const char *path, fg_error **error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

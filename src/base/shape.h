@@ -1,0 +1,60 @@
+/* Shapes, their limits, and the encoding of named dimensions. */
+#ifndef FG_BASE_SHAPE_H
+#define FG_BASE_SHAPE_H
+
+#include "base/dtype.h"
+#include "base/table.h"
+#include "fusegraph/graph.h"
+
+#define FGI_MAX_TENSOR_BYTES ((int64_t)1 << 48)
+
+/* Named dimensions follow FG_DIM_UNKNOWN. The numbers below it stay free because people write
+ * INT64_MIN and -INT64_MAX as slice bounds. */
+enum { FGI_MAX_NAMED_DIMS = 65536 };
+
+static inline int64_t fgi_named_extent(int number) {
+    return FG_DIM_UNKNOWN + 1 + number;
+}
+static inline bool fgi_is_named(int64_t extent) {
+    return extent > FG_DIM_UNKNOWN && extent < fgi_named_extent(FGI_MAX_NAMED_DIMS);
+}
+static inline int fgi_dim_number(int64_t extent) {
+    return (int)(extent - fgi_named_extent(0));
+}
+/* Named, or unknown. */
+static inline bool fgi_is_symbolic(int64_t extent) {
+    return extent == FG_DIM_UNKNOWN || fgi_is_named(extent);
+}
+
+/* It borrows its extents. */
+typedef struct Shape {
+    int rank;
+    const int64_t *dims;
+} Shape;
+
+/* The elements of a checked shape, or FG_DIM_UNKNOWN. */
+int64_t fgi_count(Shape shape);
+bool fgi_same_shape(Shape a, Shape b);
+Shape fgi_copy_shape(Arena *arena, Shape shape);
+/* Checks the type, the rank, each extent and the size. Symbolic extents pass only if `dim_names` is
+ * given and has them. */
+fg_status fgi_check_shape(fg_dtype dtype, Shape shape, const Names *dim_names, fg_error **error);
+
+typedef struct TypeText {
+    char chars[400];
+} TypeText;
+
+/* "f32[batch,?,3]", or just the brackets for FG_DTYPE_INVALID. For messages: it cuts long names. */
+TypeText fgi_type_text(fg_dtype dtype, Shape shape, const Names *dim_names);
+
+static inline int64_t fgi_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+static inline int64_t fgi_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+static inline int64_t fgi_ceil_div(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+
+#endif

@@ -1,0 +1,121 @@
+/* Growing text, and edit distance. */
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void reserve(Text *text, size_t more) {
+    if (text->length + more >= text->capacity) {
+        const size_t capacity = (text->length + more) * 2 + 32;
+        char *chars = fgi_alloc(text->arena, capacity, 1);
+        memcpy(chars, fgi_text(text), text->length);
+        text->chars = chars;
+        text->capacity = capacity;
+    }
+}
+
+void fgi_text_append(Text *text, const char *chars, size_t length) {
+    reserve(text, length);
+    memcpy(text->chars + text->length, chars, length);
+    text->length += length;
+    text->chars[text->length] = '\0';
+}
+
+void fgi_text_add_list(Text *text, const char *format, va_list args) {
+    char line[256];
+    va_list first;
+    va_copy(first, args);
+    const int length = vsnprintf(line, sizeof line, format, first);
+    va_end(first);
+    if (length < 0) {
+        fgi_arena_exhausted(text->arena);
+    }
+    if ((size_t)length < sizeof line) {
+        fgi_text_append(text, line, (size_t)length);
+        return;
+    }
+    reserve(text, (size_t)length);
+    vsnprintf(text->chars + text->length, (size_t)length + 1, format, args);
+    text->length += (size_t)length;
+}
+
+void fgi_text_add(Text *text, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    fgi_text_add_list(text, format, args);
+    va_end(args);
+}
+
+const char *fgi_text(const Text *text) {
+    return text->chars ? text->chars : "";
+}
+
+const char *fgi_format(Arena *arena, const char *format, ...) {
+    Text text = {.arena = arena};
+    va_list args;
+    va_start(args, format);
+    fgi_text_add_list(&text, format, args);
+    va_end(args);
+    return fgi_text(&text);
+}
+
+static int lower(char c) {
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool fgi_loosely_equal(const char *a, const char *b) {
+    for (;; a++, b++) {
+        while (*a == '_') {
+            a++;
+        }
+        while (*b == '_') {
+            b++;
+        }
+        if (lower(*a) != lower(*b)) {
+            return false;
+        }
+        if (!*a) {
+            return true;
+        }
+    }
+}
+
+enum { LONGEST_COMPARED = 63 };
+
+/* Insertions, deletions, replacements and swaps of neighbours, whatever the case. */
+static int edit_distance(const char *a, const char *b) {
+    const int a_length = (int)strnlen(a, LONGEST_COMPARED);
+    const int b_length = (int)strnlen(b, LONGEST_COMPARED);
+    int rows[3][LONGEST_COMPARED + 1] = {{0}};
+    for (int i = 0; i <= a_length; i++) {
+        int *row = rows[i % 3];
+        const int *above = rows[(i + 2) % 3];
+        for (int j = 0; j <= b_length; j++) {
+            int best = i + j;
+            if (i > 0 && j > 0) {
+                best = above[j - 1] + (lower(a[i - 1]) != lower(b[j - 1]));
+                const int gap = (above[j] < row[j - 1] ? above[j] : row[j - 1]) + 1;
+                best = gap < best ? gap : best;
+            }
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+                const int swap = rows[(i + 1) % 3][j - 2] + 1;
+                best = swap < best ? swap : best;
+            }
+            row[j] = best;
+        }
+    }
+    return rows[a_length % 3][b_length];
+}
+
+const char *fgi_nearest(const char *wanted, int count, const char *const *names) {
+    const char *nearest = NULL;
+    int best = (int)strnlen(wanted, LONGEST_COMPARED) / 3 + 2;
+    for (int i = 0; i < count; i++) {
+        const int distance = names[i] ? edit_distance(wanted, names[i]) : best;
+        if (distance < best) {
+            best = distance;
+            nearest = names[i];
+        }
+    }
+    return nearest;
+}

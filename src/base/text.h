@@ -1,0 +1,30 @@
+/* Text built in an arena, and help with misspelt names. */
+#ifndef FG_BASE_TEXT_H
+#define FG_BASE_TEXT_H
+
+#include "base/arena.h"
+
+#include <stdarg.h>
+
+/* Initialise it as {.arena = arena}. */
+typedef struct Text {
+    Arena *arena;
+    char *chars;
+    size_t length;
+    size_t capacity;
+} Text;
+
+void fgi_text_add(Text *text, const char *format, ...) FGI_PRINTF(2);
+void fgi_text_add_list(Text *text, const char *format, va_list args);
+void fgi_text_append(Text *text, const char *chars, size_t length);
+/* The text so far; never NULL. */
+const char *fgi_text(const Text *text);
+/* sprintf into an arena. */
+const char *fgi_format(Arena *arena, const char *format, ...) FGI_PRINTF(2);
+
+/* Whether two names are equal when ASCII case and underscores are ignored. */
+bool fgi_loosely_equal(const char *a, const char *b);
+/* The name most like `wanted`, or NULL if none is close. NULL entries are passed over. */
+const char *fgi_nearest(const char *wanted, int count, const char *const *names);
+
+#endif

@@ -1,0 +1,118 @@
+/* The graph: nodes in an array, each after its operands, referred to by index.
+ *
+ * Functions that add to a graph allocate from its arena, so they run under that arena's guard. One
+ * that fails leaves the graph as it was. */
+#ifndef FG_GRAPH_GRAPH_H
+#define FG_GRAPH_GRAPH_H
+
+#include "base/host_array.h"
+#include "graph/op.h"
+
+enum { MAX_NODES = 1000000, NO_NODE = -1 };
+
+typedef int NodeId;
+
+/* The elements of a constant, or the first ones of a parameter. */
+typedef struct Contents {
+    bool given;       /* false for inputs, and for parameters that start unset */
+    HostArray *array; /* all the elements, or NULL if each is `fill` */
+    Bits fill;
+} Contents;
+
+typedef struct Node {
+    Op op;
+    fg_dtype dtype;
+    /* The type that promoted operands are converted to before the op; see fgi_operand_type. */
+    fg_dtype working;
+    /* An op with several results is that many nodes, alike but for this number, their type and
+     * their shape. They are adjacent as built, but a pass may part them or drop some. */
+    int result;
+    /* Nodes that stem from one op of the user's share an origin. */
+    int origin;
+    int operand_count;
+    const NodeId *operands;
+    const Attribute *attributes; /* one for each of the op's, in the table's order */
+    Shape shape;
+    const char *name; /* always for inputs and parameters; else NULL, or a label for dumps */
+    union {
+        Contents contents; /* OP_PARAMETER and OP_CONSTANT */
+        Number number;     /* OP_NUMBER, whose dtype is the one it has alone */
+    };
+} Node;
+
+typedef struct Assign {
+    NodeId parameter;
+    NodeId value;
+} Assign;
+
+/* Initialise it as {.arena = arena}. */
+typedef struct Graph {
+    Arena *arena;
+    FGI_LIST(Node) nodes;
+    Names dim_names;
+    Names leaf_names; /* of inputs and parameters */
+    IntList leaves;   /* their nodes, numbered as their names */
+    Names output_names;
+    IntList outputs; /* their nodes, numbered as their names */
+    FGI_LIST(Assign) assigns;
+    Table assigned; /* from a parameter's node to its place in `assigns` */
+    bool internal;  /* it may hold internal ops, and more than MAX_NODES nodes */
+} Graph;
+
+static inline const Node *fgi_node(const Graph *graph, NodeId id) {
+    return &graph->nodes.items[id];
+}
+static inline const Node *fgi_operand(const Graph *graph, const Node *node, int index) {
+    return fgi_node(graph, node->operands[index]);
+}
+static inline int64_t fgi_node_bytes(const Node *node) {
+    return fgi_count(node->shape) * fgi_width(node->dtype);
+}
+
+/* ---- Building, with every check (graph.c) ---- */
+
+/* The extent that stands for a named dimension, which is declared if new. */
+fg_status fgi_graph_dim(Graph *graph, const char *name, int64_t *extent, fg_error **error);
+/* Adds an input, parameter or constant. It retains contents.array, whose type and shape must be the
+ * leaf's. A shape with named dimensions can only be filled. */
+fg_status fgi_graph_leaf(Graph *graph, Op op, const char *name, fg_dtype dtype, Shape shape,
+                         Contents contents, NodeId *id, fg_error **error);
+fg_status fgi_graph_number(Graph *graph, Number number, NodeId *id, fg_error **error);
+/* Adds an op, and gives its first result; the others follow it. `attributes` is NULL or has one for
+ * each of the op's, given or not. */
+fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *operands,
+                          const Attribute *attributes, NodeId *id, fg_error **error);
+fg_status fgi_graph_output(Graph *graph, const char *name, NodeId value, fg_error **error);
+fg_status fgi_graph_assign(Graph *graph, NodeId parameter, NodeId value, fg_error **error);
+
+/* ---- Type and shape rules (type_rules.c, shape_rules.c) ---- */
+
+/* Sets a node's dtype, working type and shape from its operands and attributes. The shape may be an
+ * operand's, or lie in `dims`. */
+fg_status fgi_infer(const Graph *graph, Node *node, int64_t dims[FG_MAX_RANK], fg_error **error);
+/* The type that an operand is converted to, as by `cast`, before the op. An op on f16 or bf16 then
+ * computes in f32; for a bare number in such arithmetic this is f32 already. */
+fg_dtype fgi_operand_type(const Graph *graph, const Node *node, int index);
+
+/* ---- Reading the attributes of a node whose shapes are concrete (shape_rules.c) ---- */
+
+/* A valid axis, counted from the front. */
+static inline int fgi_axis(int64_t axis, int rank) {
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+/* Bit i is set if a reduction, partial reduction or normalisation runs over axis i. */
+unsigned fgi_reduced_axes(const Graph *graph, const Node *node);
+/* For each axis of a slice, the first position taken and the distance to the next. */
+void fgi_slice_ranges(const Graph *graph, const Node *node, int64_t starts[FG_MAX_RANK],
+                      int64_t steps[FG_MAX_RANK]);
+
+/* ---- Whole graphs (specialise.c, verify.c) ---- */
+
+/* A copy that shares nothing with `graph` but its host arrays, with the same node numbers. With
+ * `sizes`, one for each named dimension, the shape rules run again and every shape is concrete. */
+fg_status fgi_specialise(Arena *arena, const Graph *graph, const int64_t *sizes, Graph *copy,
+                         fg_error **error);
+/* Checks that operands come first and that every type and shape follows from the rules. */
+fg_status fgi_verify(const Graph *graph, fg_error **error);
+
+#endif

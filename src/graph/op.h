@@ -1,0 +1,115 @@
+/* What each op takes and gives. The rows are in ops.def. */
+#ifndef FG_GRAPH_OP_H
+#define FG_GRAPH_OP_H
+
+#include "base/dtype.h"
+
+typedef enum Op {
+#define OP(id, ...) OP_##id,
+#define INTERNAL_OP OP
+#include "graph/ops.def"
+    OP_COUNT
+} Op;
+
+/* How operands are promoted to the op's working type, and what type the result has. */
+typedef enum TypeRule {
+    TYPE_KEEP,       /* any common type; the result has it */
+    TYPE_ARITHMETIC, /* the same, but not bool */
+    TYPE_FLOAT,      /* not bool; integers become f32 */
+    TYPE_COMPARE,    /* any common type; the result is bool */
+    TYPE_LOGICAL,    /* every operand becomes bool */
+    TYPE_BITWISE,    /* bools and integers */
+    TYPE_SHIFT,      /* integers */
+    TYPE_SELECT,     /* the first operand becomes bool, and the others as TYPE_KEEP */
+    TYPE_CAST,       /* the operand stays as it is; a bare number is i64, u64 or f64 */
+    TYPE_MASKED,     /* the first operand as TYPE_ARITHMETIC; the second is u32 */
+    TYPE_INDEXED,    /* the first operand as TYPE_KEEP; the second is an integer, left as it is */
+    TYPE_GENERATED,  /* no operands; the type is an attribute */
+    TYPE_POSITION,   /* any type; the result is i64 */
+    TYPE_SUM,        /* bools and integers become i64 or u64 */
+    TYPE_MEAN,       /* bools and integers become f32 */
+    TYPE_PACKED      /* the operand becomes bool; the result is u32 */
+} TypeRule;
+
+typedef enum ShapeRule {
+    SHAPE_LEAF,
+    SHAPE_ELEMENTWISE,
+    SHAPE_WITH_MASK,
+    SHAPE_MASKED,
+    SHAPE_RESHAPE,
+    SHAPE_FLATTEN,
+    SHAPE_SQUEEZE,
+    SHAPE_EXPAND_DIMS,
+    SHAPE_BROADCAST,
+    SHAPE_TRANSPOSE,
+    SHAPE_SLICE,
+    SHAPE_CONCAT,
+    SHAPE_PAD,
+    SHAPE_GATHER,
+    SHAPE_IOTA,
+    SHAPE_SIZE,
+    SHAPE_REDUCE,
+    SHAPE_NORMALISE,
+    SHAPE_PACK,
+    SHAPE_PARTIAL
+} ShapeRule;
+
+typedef enum AttributeKind {
+    ATTRIBUTE_INT,    /* number.integer */
+    ATTRIBUTE_BOOL,   /* number.integer, 0 or 1 */
+    ATTRIBUTE_DTYPE,  /* number.integer, an fg_dtype */
+    ATTRIBUTE_REAL,   /* number.real */
+    ATTRIBUTE_NUMBER, /* number, of any kind */
+    ATTRIBUTE_INTS,   /* count and ints */
+    ATTRIBUTE_EXTENTS /* count and ints, which may be named dimensions */
+} AttributeKind;
+
+typedef struct Attribute {
+    bool given; /* if not, `number` is the default, and a list is absent rather than empty */
+    int count;
+    const int64_t *ints;
+    Number number;
+} Attribute;
+
+typedef struct AttributeInfo {
+    const char *name;
+    AttributeKind kind;
+    bool required;
+    double fallback;
+} AttributeInfo;
+
+enum { MAX_ATTRIBUTES = 4, MAX_RESULTS = 2 };
+
+/* Where each attribute stands among its op's. An op with just one has it at 0. */
+enum { SLICE_STARTS, SLICE_ENDS, SLICE_AXES, SLICE_STEPS };
+enum { PAD_BEFORE, PAD_AFTER, PAD_VALUE };
+enum { IOTA_SHAPE, IOTA_AXIS, IOTA_DTYPE };
+enum { REDUCE_AXES, REDUCE_KEEPDIMS }; /* argmax and argmin have one axis, an int, in that place */
+enum { PARTIAL_AXES, PARTIAL_CHUNK };
+
+typedef struct OpInfo {
+    const char *name;
+    int fewest_operands;
+    int most_operands;
+    int results;
+    TypeRule type_rule;
+    ShapeRule shape_rule;
+    const AttributeInfo *attributes; /* ends with a NULL name */
+    bool internal;
+} OpInfo;
+
+extern const OpInfo fgi_ops[OP_COUNT];
+
+int fgi_attribute_count(Op op);
+/* Looks an op up, ignoring case and underscores, or fails with the nearest name. Leaves are not
+ * found, nor internal ops unless asked for. */
+fg_status fgi_find_op(const char *name, bool internal, Op *op, fg_error **error);
+
+static inline Attribute fgi_int_attribute(int64_t value) {
+    return (Attribute){.given = true, .number = fgi_integer(value)};
+}
+static inline Attribute fgi_list_attribute(int count, const int64_t *ints) {
+    return (Attribute){.given = true, .count = count, .ints = ints};
+}
+
+#endif
