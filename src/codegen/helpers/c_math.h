@@ -1,0 +1,260 @@
+/* The transcendental functions of CPU kernels: polynomials from scripts/fit_polynomials.py for
+ * the common f32 ones, and libm for the rest. A lane's result never depends on its neighbours.
+ * One helper a paragraph, defined before its uses: a kernel gets only the paragraphs it names. */
+
+/* A pointer to a libm function that the compiler cannot recognise. It would otherwise evaluate
+ * calls with constant operands itself, and not always to the same bits. */
+#define fg_libm(T, name, ...)                                                                      \
+    ({                                                                                             \
+        extern T libm_##name(__VA_ARGS__) __asm__(#name);                                          \
+        T (*function_)(__VA_ARGS__) = libm_##name;                                                 \
+        __asm__("" : "+r"(function_));                                                             \
+        function_;                                                                                 \
+    })
+
+#define fg_libm_unary(T, name, x) fg_each_lane(fg_libm(T, name, T), x)
+
+#define fg_libm_binary(T, name, a, b) fg_each_pair(fg_libm(T, name, T, T), a, b)
+
+#define fg_exp_f64(x) fg_libm_unary(f64, exp, x)
+
+#define fg_expm1_f64(x) fg_libm_unary(f64, expm1, x)
+
+#define fg_log_f64(x) fg_libm_unary(f64, log, x)
+
+#define fg_log1p_f64(x) fg_libm_unary(f64, log1p, x)
+
+#define fg_sin_f64(x) fg_libm_unary(f64, sin, x)
+
+#define fg_cos_f64(x) fg_libm_unary(f64, cos, x)
+
+#define fg_tan_f64(x) fg_libm_unary(f64, tan, x)
+
+#define fg_tanh_f64(x) fg_libm_unary(f64, tanh, x)
+
+#define fg_erf_f64(x) fg_libm_unary(f64, erf, x)
+
+#define fg_atan2_f64(a, b) fg_libm_binary(f64, atan2, a, b)
+
+#define fg_fmod_f64(a, b) fg_libm_binary(f64, fmod, a, b)
+
+#define fg_tan_f32(x) fg_libm_unary(f32, tanf, x)
+
+#define fg_atan2_f32(a, b) fg_libm_binary(f32, atan2f, a, b)
+
+#define fg_fmod_f32(a, b) fg_libm_binary(f32, fmodf, a, b)
+
+/* Exactly a * a in the lanes where b is 2, and the general power elsewhere. */
+#define fg_square_or(general, a, b)                                                                \
+    (fg_all_two(b) ? (a) * (a) : fg_blend((b) == 2, (a) * (a), general))
+
+INLINE vf32 fg_pow_f32(vf32 a, vf32 b) {
+    return fg_square_or(fg_libm_binary(f32, powf, a, b), a, b);
+}
+
+INLINE vf64 fg_pow_f64(vf64 a, vf64 b) {
+    return fg_square_or(fg_libm_binary(f64, pow, a, b), a, b);
+}
+
+/* Where C's remainder is not zero and has the other sign than the divisor b. */
+#define fg_opposes(rest, b) (((rest) != 0) & (((rest) < 0) ^ ((b) < 0)))
+
+/* NumPy's remainder, from C's. */
+#define fg_floor_remainder(fmod, a, b)                                                             \
+    ({                                                                                             \
+        __typeof__(a) rest_ = fmod(a, b);                                                          \
+        __typeof__(a) moved_ = fg_blend(fg_opposes(rest_, b), rest_ + (b), rest_);                 \
+        fg_blend(rest_ == 0, (__typeof__(a))fg_sign_bit(b), moved_);                               \
+    })
+
+#define fg_mod_f32(a, b) fg_floor_remainder(fg_fmod_f32, a, b)
+
+#define fg_mod_f64(a, b) fg_floor_remainder(fg_fmod_f64, a, b)
+
+/* NumPy's quotient. Taking the remainder off first leaves a whole number but for rounding. */
+#define fg_floor_quotient(fmod, floor, a, b)                                                       \
+    ({                                                                                             \
+        __typeof__(a) rest_ = fmod(a, b), plain_ = (a) / (b), near_ = ((a)-rest_) / (b);           \
+        near_ = fg_blend(fg_opposes(rest_, b), near_ - 1, near_);                                  \
+        __typeof__(a) whole_ = floor(near_);                                                       \
+        whole_ = fg_blend(near_ - whole_ > 0.5f, whole_ + 1, whole_);                              \
+        whole_ = fg_blend(near_ == 0, (__typeof__(a))fg_sign_bit(plain_), whole_);                 \
+        fg_blend((b) == 0, plain_, whole_);                                                        \
+    })
+
+#define fg_floor_div_f32(a, b) fg_floor_quotient(fg_fmod_f32, fg_floor_f32, a, b)
+
+#define fg_floor_div_f64(a, b) fg_floor_quotient(fg_fmod_f64, fg_floor_f64, a, b)
+
+#define fg_floats(constant) fg_fill(vf32, constant)
+
+/* a * b + c, in one rounding on machines where that is an instruction. */
+INLINE vf32 fg_multiply_add(vf32 a, vf32 b, vf32 c) {
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+    return fg_fma_f32(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* The polynomial whose coefficients, constant first, are every `step`th of `terms`. */
+INLINE vf32 fg_horner(vf32 x, const f32 *terms, int count, int step) {
+    vf32 sum = fg_floats(terms[(count - 1) * step]);
+#pragma GCC unroll 8
+    for (int term = count - 2; term >= 0; term--) {
+        sum = fg_multiply_add(sum, x, fg_floats(terms[term * step]));
+    }
+    return sum;
+}
+
+INLINE int fg_any_lane(vi32 mask) {
+#if defined(__AVX512F__) && LANES == 16
+    return __builtin_ia32_cmpd512_mask(mask, (vi32){0}, 4, -1);
+#elif defined(__AVX__) && LANES == 8
+    return __builtin_ia32_movmskps256((vf32)mask);
+#elif defined(__SSE2__) && LANES == 4
+    return __builtin_ia32_movmskps((vf32)mask);
+#else
+    int any = 0;
+    for (int lane = 0; lane < LANES; lane++) {
+        any |= mask[lane];
+    }
+    return any;
+#endif
+}
+
+/* Keeps NaN. */
+INLINE vf32 fg_clamp_between(vf32 x, f32 low, f32 high) {
+    return fg_smaller_f32(fg_floats(high), fg_larger_f32(fg_floats(low), x));
+}
+
+/* Splits x into n ln 2 + r with n whole, returning r. Adding 1.5 * 2^23 rounds the quotient and
+ * leaves n + bias in the low bits of the sum. ln 2 is in two parts, the first short enough for
+ * its product with n to be exact. */
+INLINE vf32 fg_reduce_by_ln2(vf32 x, int bias, vu32 *biased) {
+    vf32 shift = fg_floats(0x1.8p23f + bias);
+    vf32 shifted = fg_multiply_add(x, fg_floats(1.442695f), shift);
+    vf32 n = shifted - shift;
+    *biased = (vu32)shifted;
+    vf32 r = fg_multiply_add(n, fg_floats(-0x1.62e4p-1f), x);
+    return fg_multiply_add(n, fg_floats(-0x1.7f7d1cp-20f), r);
+}
+
+/* 2^n is applied as two factors, which lets results overflow and become subnormal. */
+INLINE vf32 fg_exp_f32(vf32 x) {
+    static const f32 terms[] = {1, 0.9999997f, 0.4999915f, 0.16667649f, 0.04189784f, 0.008289558f};
+    vu32 biased;
+    vf32 r = fg_reduce_by_ln2(fg_clamp_between(x, -110, 89), 2 * 127, &biased);
+    vu32 first = biased >> 1 << 23, second = (biased << 23) - first;
+    return fg_horner(r, terms, 6, 1) * (vf32)first * (vf32)second;
+}
+
+/* 2^n expm1(r) + (2^n - 1), computed at half size because n reaches 128. */
+INLINE vf32 fg_expm1_f32(vf32 x) {
+    static const f32 terms[] = {0.49999997f, 0.16666546f, 0.041667443f, 0.008366254f,
+                                0.0013869846f};
+    vu32 biased;
+    vf32 r = fg_reduce_by_ln2(fg_clamp_between(x, -20, 89), 126, &biased);
+    vf32 scale = (vf32)(biased << 23);
+    vf32 half =
+        fg_multiply_add(fg_multiply_add(r * r, fg_horner(r, terms, 5, 1), r), scale, scale - 0.5f);
+    return fg_blend(fg_abs_float(x) < 0x1p-25f, x, half + half);
+}
+
+/* The logarithm of x * 2^power for positive normal x, as n ln 2 + log(1 + r) with 1 + r between
+ * sqrt(1/2) and sqrt(2). Even and odd terms are summed apart, to halve the latency. */
+INLINE vf32 fg_log_of_normal(vf32 x, vi32 power) {
+    static const f32 terms[] = {-0.4999999f, 0.33333945f, -0.25001773f, 0.19962233f,
+                                -0.165704f,  0.14916536f, -0.14307123f, 0.08737456f};
+    vu32 offset = (vu32)x - 0x3f3504f3;
+    vf32 n = __builtin_convertvector(((vi32)offset >> 23) + power, vf32);
+    vf32 r = (vf32)((offset & 0x7fffff) + 0x3f3504f3) - 1, square = r * r;
+    vf32 sum =
+        fg_multiply_add(fg_horner(square, terms + 1, 4, 2), r, fg_horner(square, terms, 4, 2));
+    return fg_multiply_add(n, fg_floats(0.6931472f), fg_multiply_add(square, sum, r));
+}
+
+INLINE vf32 fg_log_f32(vf32 x) {
+    /* The addition wraps the bits of infinity and NaN round to negative numbers. */
+    if (__builtin_expect(!fg_any_lane((vi32)((vu32)x + 0x800000) < 0x1000000), 1)) {
+        return fg_log_of_normal(x, (vi32){0});
+    }
+    vi32 small = x < 0x1p-126f;
+    vf32 result = fg_log_of_normal(fg_blend(small, x * 0x1p23f, x), small & -23);
+    result = fg_blend(x < __builtin_inff(), result, x);
+    result = fg_blend(x == 0, fg_floats(-__builtin_inff()), result);
+    return (vf32)((vi32)result | (x < 0));
+}
+
+/* log(1 + x), corrected for what rounding the sum lost. The correction is NaN at -1 and at
+ * infinity, where none is needed. The sign is for -0. */
+INLINE vf32 fg_log1p_f32(vf32 x) {
+    vf32 sum = x + 1;
+    vf32 correction = (x - (sum - 1)) / sum;
+    vf32 result = fg_log_f32(sum) + (vf32)((vi32)correction & (correction == correction));
+    return (vf32)((vi32)result | fg_sign_bit(x));
+}
+
+/* The addition formula for x = n ln(2) / 2 + r, where tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
+ * The order of operations keeps -0. */
+INLINE vf32 fg_tanh_f32(vf32 x) {
+    static const f32 terms[] = {1, -0.33331272f, 0.13110621f};
+    vf32 clamped = fg_clamp_between(x, -10, 10), shift = fg_floats(0x1.8p23f + 127);
+    vf32 shifted = fg_multiply_add(clamped, fg_floats(2.88539f), shift);
+    vf32 r = fg_multiply_add(shifted - shift, fg_floats(-0.3465736f), clamped);
+    vf32 rest = r * fg_horner(r * r, terms, 3, 1);
+    vf32 power = (vf32)((vu32)shifted << 23), above = 1 + power, below = 1 - power;
+    return fg_multiply_add(rest, above, -below) / fg_multiply_add(-rest, below, above);
+}
+
+/* 1 - (1 - w)^8, where w is a polynomial in |x|. Each step to 2w - w^2 squares 1 - w without
+ * cancellation near 0, shrinks earlier errors near 1, and cannot pass 1. The polynomial gives 2w
+ * so that subnormals keep one more bit. */
+INLINE vf32 fg_erf_f32(vf32 x) {
+    static const f32 terms[] = {0.28209478f,    0.13926154f,   0.0041704085f,   -0.013152608f,
+                                -0.0004127972f, 0.0010557759f, -0.00018861242f, 1.1089027e-05f};
+    vf32 a = fg_smaller_f32(fg_floats(4), fg_abs_float(x)), square = a * a;
+    vf32 w = fg_multiply_add(a, fg_horner(square, terms, 4, 2),
+                             square * fg_horner(square, terms + 1, 4, 2));
+    w = fg_multiply_add(w * -0.25f, w, w);
+    w = fg_multiply_add(-w, w, w + w);
+    w = fg_multiply_add(-w, w, w + w);
+    return fg_with_sign(w, x);
+}
+
+/* sin(a + phase * pi) for a from 0 to 2^17 and a phase of 0 or 1/2. Subtracting a multiple of pi,
+ * in three parts, is only accurate with a fused multiply-add. */
+INLINE vf32 fg_shifted_sine(vf32 a, f32 phase) {
+    static const f32 terms[] = {-0.16666658f, 0.00833303f, -0.00019806842f, 2.5994661e-06f};
+    vf32 shifted = fg_multiply_add(a, fg_floats(0.31830987f), fg_floats(phase)) + 0x1.8p23f;
+    vf32 n = shifted - 0x1.8p23f - phase;
+    vf32 r = fg_multiply_add(n, fg_floats(-0x1.921fb6p1f), a);
+    r = fg_multiply_add(n, fg_floats(0x1.777a5cp-24f), r);
+    r = fg_multiply_add(n, fg_floats(0x1.ee59dap-49f), r);
+    vf32 square = r * r;
+    vf32 sine = fg_multiply_add(r * square, fg_horner(square, terms, 4, 1), r);
+    return (vf32)((vu32)sine ^ (vu32)shifted << 31);
+}
+
+/* `near` where it is accurate, and libm's function in the other lanes. */
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define fg_near_or_libm(near, name, x)                                                             \
+    ({                                                                                             \
+        vf32 near_ = (near);                                                                       \
+        vi32 far_ = fg_abs_float(x) > 0x1p17f;                                                     \
+        __builtin_expect(fg_any_lane(far_), 0)                                                     \
+            ? fg_blend(far_, fg_libm_unary(f32, name, x), near_)                                   \
+            : near_;                                                                               \
+    })
+#else
+#define fg_near_or_libm(near, name, x) fg_libm_unary(f32, name, x)
+#endif
+
+INLINE vf32 fg_sin_f32(vf32 x) {
+    return fg_near_or_libm((vf32)((vi32)fg_shifted_sine(fg_abs_float(x), 0) ^ fg_sign_bit(x)), sinf,
+                           x);
+}
+
+INLINE vf32 fg_cos_f32(vf32 x) {
+    return fg_near_or_libm(fg_shifted_sine(fg_abs_float(x), 0.5f), cosf, x);
+}
