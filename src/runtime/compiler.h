@@ -1,0 +1,39 @@
+/* Kernel compilers: the system's C compiler, and NVRTC. */
+#ifndef FG_RUNTIME_COMPILER_H
+#define FG_RUNTIME_COMPILER_H
+
+#include "base/error.h"
+
+typedef struct Compiler Compiler;
+
+/* Everything in it is malloc'd or NULL. */
+typedef struct Compiled {
+    char *binary;
+    size_t size;
+    char *assembly; /* PTX, if asked for */
+    char *log;      /* with ptxas's report of each kernel's resources, if asked for */
+} Compiled;
+
+typedef struct CompileFlags {
+    bool fast_math;
+    bool verbose; /* keep `assembly` and `log` */
+    int arch;     /* CUDA: 90 for sm_90 */
+} CompileFlags;
+
+/* The start of each compiler's own struct. */
+struct Compiler {
+    /* May be called from several threads at once. */
+    fg_status (*compile)(Compiler *compiler, const char *source, CompileFlags flags,
+                         Compiled *compiled, fg_error **error);
+    void (*close)(Compiler *compiler);
+    /* All that affects the binary but the source and CompileFlags: the program or library by
+     * resolved path, size and time, its fixed flags, and for native code the CPU. */
+    const char *identity;
+    const char *description;
+};
+
+/* Neither starts a compiler. The error says why there is none. */
+fg_status fgi_c_compiler_open(Compiler **compiler, fg_error **error);
+fg_status fgi_nvrtc_open(Compiler **compiler, fg_error **error);
+
+#endif

@@ -1,0 +1,21 @@
+/* A context: settings, a device, and compilers and caches that open on first use. */
+#ifndef FG_RUNTIME_CONTEXT_H
+#define FG_RUNTIME_CONTEXT_H
+
+#include "runtime/kernel_cache.h"
+#include "runtime/settings.h"
+
+/* Graphs, programs and tensors each hold a reference; fg_context_free gives one up. */
+fg_context *fgi_context_retain(fg_context *context);
+const Settings *fgi_context_settings(const fg_context *context);
+/* Where tensors live. It is the CPU for `reference`, and also for `cuda` when `arch` is set and
+ * there is no usable GPU. */
+Device *fgi_context_device(const fg_context *context);
+/* The cache of the device's kernels. It is NULL, and no error, if graphs are to be interpreted: on
+ * `reference`, and with one warning on a CPU that has no C compiler. */
+fg_status fgi_context_cache(fg_context *context, KernelCache **cache, fg_error **error);
+/* NVRTC, whatever the device is. */
+fg_status fgi_context_nvrtc(fg_context *context, Compiler **compiler, fg_error **error);
+void fgi_context_warn(fg_context *context, const char *format, ...) FGI_PRINTF(2);
+
+#endif

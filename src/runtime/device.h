@@ -1,0 +1,90 @@
+/* What the runtime asks of a device. All functions may be called from several threads. */
+#ifndef FG_RUNTIME_DEVICE_H
+#define FG_RUNTIME_DEVICE_H
+
+#include "base/files.h"
+#include "codegen/target.h"
+
+typedef struct Device Device;
+
+/* Where work is queued. Zero is the device's own stream. */
+typedef struct Stream {
+    bool foreign;
+    void *handle; /* the caller's cudaStream_t, if foreign */
+} Stream;
+
+/* A share of a launch. A GPU launch has one, even if its kernel holds several domains. */
+typedef struct Part {
+    void *function;
+    uint64_t *words; /* the arguments: addresses, sizes and bits of numbers */
+    int word_count;
+    int64_t blocks;
+} Part;
+
+/* A launch, or a copy within the device's memory if it has no parts. */
+typedef struct Command {
+    int part_count;
+    Part *parts;
+    int threads; /* GPU: in a block. CPU: the most that the work is worth. */
+    bool packed; /* GPU: the words are one struct parameter, not a parameter each */
+    void *to;
+    const void *from;
+    size_t bytes;
+} Command;
+
+/* Commands made ready to be queued many times: a CUDA graph. */
+typedef struct Replay Replay;
+
+typedef struct DeviceOps {
+    void (*close)(Device *device);
+
+    /* Memory is aligned to at least 64 bytes, and never NULL, even for 0 bytes. */
+    fg_status (*allocate)(Device *device, size_t bytes, void **memory, fg_error **error);
+    /* Safe while queued work still uses the memory. */
+    void (*release)(Device *device, void *memory, size_t bytes);
+    /* Queues a copy between any two kinds of memory, or a fill with zeros if `from` is NULL. */
+    fg_status (*copy)(Device *device, Stream stream, void *to, const void *from, size_t bytes,
+                      fg_error **error);
+    /* Checks that a pointer which the caller says is the device's can be used by its kernels. */
+    fg_status (*check_pointer)(Device *device, const void *memory, fg_error **error);
+    /* A zeroed word that kernels set and that the host reads after a wait. */
+    fg_status (*allocate_flag)(Device *device, uint32_t **host, void **on_device, fg_error **error);
+    void (*release_flag)(Device *device, uint32_t *host);
+
+    fg_status (*load)(Device *device, Bytes binary, void **module, fg_error **error);
+    fg_status (*find)(Device *device, void *module, const char *symbol, void **function,
+                      fg_error **error);
+    /* Safe while queued work still uses the module. */
+    void (*unload)(Device *device, void *module);
+
+    /* Queues the commands in order, without allocating or waiting. `replay` is NULL, or was made
+     * for these commands. */
+    fg_status (*run)(Device *device, Stream stream, int count, const Command *commands,
+                     Replay *replay, fg_error **error);
+    /* Makes *replay if it is NULL and the device gains by one; else brings it up to date with
+     * commands in which only addresses changed. After a failure *replay is NULL. */
+    fg_status (*record)(Device *device, int count, const Command *commands, Replay **replay,
+                        fg_error **error);
+    void (*discard)(Device *device, Replay *replay);
+
+    /* Waits for one stream, or with NULL for every stream that this device has queued work on. */
+    fg_status (*wait)(Device *device, const Stream *stream, fg_error **error);
+    /* Calls `work`, which queues on `stream`, and waits; the time is by the device's clock. */
+    fg_status (*time)(Device *device, Stream stream, fg_status (*work)(void *, fg_error **),
+                      void *data, double *microseconds, fg_error **error);
+} DeviceOps;
+
+/* The start of each device's own struct. */
+struct Device {
+    const DeviceOps *ops;
+    Target target;
+    bool separate_memory; /* the host cannot read what `allocate` gives */
+    char description[256];
+};
+
+/* The CPU, using at most `threads` threads; 0 means the CPUs that the process may use. */
+fg_status fgi_cpu_open(int threads, Device **device, fg_error **error);
+/* The GPU with that ordinal, or an error that says why it cannot be used. */
+fg_status fgi_cuda_open(int ordinal, Device **device, fg_error **error);
+
+#endif

@@ -1,0 +1,34 @@
+/* Options, parsed. */
+#ifndef FG_RUNTIME_SETTINGS_H
+#define FG_RUNTIME_SETTINGS_H
+
+#include "base/error.h"
+
+#include <limits.h>
+
+typedef enum DeviceChoice { DEVICE_AUTO, DEVICE_CUDA, DEVICE_CPU, DEVICE_REFERENCE } DeviceChoice;
+typedef enum SettingsLevel { LEVEL_CONTEXT, LEVEL_GRAPH, LEVEL_COMPILE } SettingsLevel;
+
+/* Plain data, which may be copied. */
+typedef struct Settings {
+    DeviceChoice device;
+    int ordinal;
+    int threads; /* 0 for the CPUs that the process may use */
+    int64_t cache_limit;
+    bool eager;
+    bool fuse;
+    bool fast_math;
+    bool save_graphs;
+    bool wide_indices;
+    int arch;                 /* 0 for the device's */
+    char cache_dir[PATH_MAX]; /* empty for the default */
+    char save_graphs_path[PATH_MAX];
+} Settings;
+
+void fgi_default_settings(Settings *settings);
+/* Lays the options that were set over `settings`. One that would change what belongs to an earlier
+ * level is an error that says where to set it. `options` may be NULL. */
+fg_status fgi_apply_options(Settings *settings, const fg_options *options, SettingsLevel level,
+                            fg_error **error);
+
+#endif

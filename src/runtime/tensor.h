@@ -1,0 +1,53 @@
+/* Tensors, and the flag through which a run reports an index out of range. */
+#ifndef FG_RUNTIME_TENSOR_H
+#define FG_RUNTIME_TENSOR_H
+
+#include "base/host_array.h"
+#include "runtime/context.h"
+
+/* Reference-counted: a program shares it with the tensors that it writes. */
+typedef struct Fault {
+    atomic_int references;
+    fg_context *context;
+    uint32_t *host;
+    void *on_device;
+} Fault;
+
+fg_status fgi_fault_create(fg_context *context, Fault **fault, fg_error **error);
+Fault *fgi_fault_retain(Fault *fault);
+void fgi_fault_release(Fault *fault);
+/* After a wait: FG_ERROR_INDEX if the flag is set, which clears it. `fault` may be NULL. */
+fg_status fgi_fault_report(Fault *fault, fg_error **error);
+
+struct fg_tensor {
+    atomic_int references;
+    fg_context *context;
+    fg_dtype dtype;
+    Shape shape; /* over `dims` */
+    size_t bytes;
+    void *data;
+    size_t capacity; /* the bytes allocated, if the memory is the tensor's own */
+    bool owned;
+    bool staged;      /* host memory on a device that cannot use it: runs copy it in and out */
+    HostArray *array; /* the array whose memory it uses, or NULL */
+    Fault *fault;     /* of the last program to write it, or NULL */
+    fg_release_function release;
+    void *release_data;
+    int64_t dims[FG_MAX_RANK];
+};
+
+/* Memory of the device, not initialised. */
+fg_status fgi_tensor_allocate(fg_context *context, fg_dtype dtype, Shape shape, fg_tensor **tensor,
+                              fg_error **error);
+/* A tensor with every element `fill`. */
+fg_status fgi_tensor_filled(fg_context *context, fg_dtype dtype, Shape shape, Bits fill,
+                            fg_tensor **tensor, fg_error **error);
+/* The array on the device. With `share`, a CPU uses the array's own memory. */
+fg_status fgi_tensor_from_array(fg_context *context, HostArray *array, bool share,
+                                fg_tensor **tensor, fg_error **error);
+/* Waits, and copies the tensor to the host. */
+fg_status fgi_tensor_to_array(fg_tensor *tensor, HostArray **array, fg_error **error);
+/* Notes whose flag, if any, a read of the tensor reports. */
+void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault);
+
+#endif
