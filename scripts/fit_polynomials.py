@@ -7,11 +7,12 @@ the function's final result. tests/math measures what is left after f32 rounding
 
 import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 
 # Even, so that no symmetric grid holds 0, where the targets are 0/0.
 SAMPLES = 2000
@@ -86,11 +87,14 @@ def sin_problem() -> Problem:
 
 
 def erf_problem() -> Problem:
+    # P(0) should be 1 / (2 sqrt(pi)), which falls midway between two floats; `lost` makes it up.
+    lost = 5.2e-8
     a = grid(1e-4, 4.0)
     erfc = np.array([math.erfc(value) for value in a])
-    root = erfc ** (1 / 8)
-    weight = 4 * a * root**7 / (1 - erfc)
-    return Problem("erf(a) = 1 - (1 - a P(a) / 2)^8", 8, a, 2 * (1 - root) / a, weight)
+    w = 2 * (1 + lost - np.sqrt((1 + lost) ** 2 - 1 + erfc**0.25))
+    weight = 4 * a * erfc ** (7 / 8) / (1 - erfc)
+    description = f"erf(a) = 1 - (1 - w - {lost} w + w^2 / 4)^4 with w = a P(a)"
+    return Problem(description, 8, a, w / a, weight)
 
 
 def main() -> None:

@@ -74,9 +74,10 @@ INLINE vf64 fg_pow_f64(vf64 a, vf64 b) {
 /* NumPy's quotient. Taking the remainder off first leaves a whole number but for rounding. */
 #define fg_floor_quotient(fmod, floor, a, b)                                                       \
     ({                                                                                             \
-        __typeof__(a) rest_ = fmod(a, b), plain_ = (a) / (b), near_ = ((a)-rest_) / (b);           \
+        __typeof__(a) rest_ = fmod(a, b), plain_ = (a) / (b);                                      \
+        __auto_type near_ = ((a)-rest_) / (b);                                                     \
         near_ = fg_blend(fg_opposes(rest_, b), near_ - 1, near_);                                  \
-        __typeof__(a) whole_ = floor(near_);                                                       \
+        __auto_type whole_ = floor(near_);                                                         \
         whole_ = fg_blend(near_ - whole_ > 0.5f, whole_ + 1, whole_);                              \
         whole_ = fg_blend(near_ == 0, (__typeof__(a))fg_sign_bit(plain_), whole_);                 \
         fg_blend((b) == 0, plain_, whole_);                                                        \
@@ -97,15 +98,16 @@ INLINE vf32 fg_multiply_add(vf32 a, vf32 b, vf32 c) {
 #endif
 }
 
-/* The polynomial whose coefficients, constant first, are every `step`th of `terms`. */
-INLINE vf32 fg_horner(vf32 x, const f32 *terms, int count, int step) {
-    vf32 sum = fg_floats(terms[(count - 1) * step]);
-#pragma GCC unroll 8
-    for (int term = count - 2; term >= 0; term--) {
-        sum = fg_multiply_add(sum, x, fg_floats(terms[term * step]));
-    }
-    return sum;
-}
+/* The polynomial whose coefficients, constant first, are every `step`th of `terms`. A macro,
+ * because clang unrolls the loop before it would inline a function and learn the count. */
+#define fg_horner(x, terms, count, step)                                                           \
+    ({                                                                                             \
+        vf32 sum_ = fg_floats((terms)[((count)-1) * (step)]);                                      \
+        _Pragma("GCC unroll 8") for (int term_ = (count)-2; term_ >= 0; term_--) {                 \
+            sum_ = fg_multiply_add(sum_, x, fg_floats((terms)[term_ * (step)]));                   \
+        }                                                                                          \
+        sum_;                                                                                      \
+    })
 
 INLINE int fg_any_lane(vi32 mask) {
 #if defined(__AVX512F__) && LANES == 16
@@ -209,14 +211,16 @@ INLINE vf32 fg_tanh_f32(vf32 x) {
 
 /* 1 - (1 - w)^8, where w is a polynomial in |x|. Each step to 2w - w^2 squares 1 - w without
  * cancellation near 0, shrinks earlier errors near 1, and cannot pass 1. The polynomial gives 2w
- * so that subnormals keep one more bit. */
+ * so that subnormals keep one more bit, and the first step restores what rounding its first
+ * coefficient lost. */
 INLINE vf32 fg_erf_f32(vf32 x) {
-    static const f32 terms[] = {0.28209478f,    0.13926154f,   0.0041704085f,   -0.013152608f,
-                                -0.0004127972f, 0.0010557759f, -0.00018861242f, 1.1089027e-05f};
+    static const f32 terms[] = {0.28209478f,     0.1392607f,    0.0041782428f,   -0.013178852f,
+                                -0.00037271003f, 0.0010255765f, -0.00017774198f, 9.604035e-06f};
     vf32 a = fg_smaller_f32(fg_floats(4), fg_abs_float(x)), square = a * a;
-    vf32 w = fg_multiply_add(a, fg_horner(square, terms, 4, 2),
-                             square * fg_horner(square, terms + 1, 4, 2));
-    w = fg_multiply_add(w * -0.25f, w, w);
+    vf32 higher =
+        fg_multiply_add(a, fg_horner(square, terms + 2, 3, 2), fg_horner(square, terms + 1, 4, 2));
+    vf32 w = fg_multiply_add(a, fg_floats(terms[0]), square * higher);
+    w = fg_multiply_add(fg_multiply_add(w, fg_floats(-0.25f), fg_floats(5.2e-8f)), w, w);
     w = fg_multiply_add(-w, w, w + w);
     w = fg_multiply_add(-w, w, w + w);
     return fg_with_sign(w, x);
@@ -233,7 +237,7 @@ INLINE vf32 fg_shifted_sine(vf32 a, f32 phase) {
     r = fg_multiply_add(n, fg_floats(0x1.ee59dap-49f), r);
     vf32 square = r * r;
     vf32 sine = fg_multiply_add(r * square, fg_horner(square, terms, 4, 1), r);
-    return (vf32)((vu32)sine ^ (vu32)shifted << 31);
+    return (vf32)((vu32)fg_clamp_between(sine, -1, 1) ^ (vu32)shifted << 31);
 }
 
 /* `near` where it is accurate, and libm's function in the other lanes. */

@@ -180,7 +180,7 @@ INLINE i64 fg_signed_power(i64 base, i64 exponent) {
 
 #define fg_pow_signed(a, b) (fg_all_two(b) ? (a) * (a) : fg_each_pair(fg_signed_power, a, b))
 
-/* Floats. Each x86 builtin gives the same bits as the portable code below it. */
+/* Floats. Each machine's own instruction gives the same bits as the portable code below it. */
 
 /* The sign bit of each lane, as an integer vector. */
 #define fg_sign_bit(x) ((fg_mask_type(x))(x) & (fg_mask_type(x))(-(__typeof__(x)){0}))
@@ -264,6 +264,9 @@ INLINE vf32 fg_fma_f32(vf32 a, vf32 b, vf32 c) {
     return __builtin_ia32_vfmaddps256(a, b, c);
 #elif defined(__FMA__) && LANES == 4
     return __builtin_ia32_vfmaddps(a, b, c);
+#elif defined(__aarch64__) && LANES == 4
+    __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
+    return c;
 #else
     for (int lane = 0; lane < LANES; lane++) {
         c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
