@@ -1,0 +1,74 @@
+/* Wraps the helpers in loops. Compiled like a generated kernel, once for each LANE_BYTES. */
+#include "functions.h"
+
+#if defined(__AVX512F__)
+#define LANES (64 / LANE_BYTES)
+#elif defined(__AVX2__)
+#define LANES (32 / LANE_BYTES)
+#else
+#define LANES (16 / LANE_BYTES)
+#endif
+
+#include "../../src/codegen/helpers/c_types.h"
+
+#include "../../src/codegen/helpers/c_ops.h"
+
+#include "../../src/codegen/helpers/c_casts.h"
+
+#include "../../src/codegen/helpers/c_math.h"
+
+#define OVER_ARRAY(name, From, To, expression)                                                     \
+    static void name(const void *input, void *output) {                                            \
+        for (int vector = 0; vector < BATCH / LANES; vector++) {                                   \
+            From x;                                                                                \
+            __builtin_memcpy(&x, (const char *)input + vector * sizeof x, sizeof x);               \
+            To y = expression;                                                                     \
+            __builtin_memcpy((char *)output + vector * sizeof y, &y, sizeof y);                    \
+        }                                                                                          \
+    }
+
+OVER_ARRAY(exp_f32, vf32, vf32, fg_exp_f32(x))
+OVER_ARRAY(expm1_f32, vf32, vf32, fg_expm1_f32(x))
+OVER_ARRAY(log_f32, vf32, vf32, fg_log_f32(x))
+OVER_ARRAY(log1p_f32, vf32, vf32, fg_log1p_f32(x))
+OVER_ARRAY(tanh_f32, vf32, vf32, fg_tanh_f32(x))
+OVER_ARRAY(erf_f32, vf32, vf32, fg_erf_f32(x))
+OVER_ARRAY(sin_f32, vf32, vf32, fg_sin_f32(x))
+OVER_ARRAY(cos_f32, vf32, vf32, fg_cos_f32(x))
+OVER_ARRAY(rsqrt_f32, vf32, vf32, fg_rsqrt_f32(x))
+OVER_ARRAY(f16_to_f32, vf16, vf32, fg_cast_f16_f32(vf32, x))
+OVER_ARRAY(bf16_to_f32, vbf16, vf32, fg_cast_bf16_f32(vf32, x))
+OVER_ARRAY(f32_to_f16, vf32, vf16, fg_cast_f32_f16(vf16, x))
+OVER_ARRAY(f32_to_bf16, vf32, vbf16, fg_cast_f32_bf16(vbf16, x))
+OVER_ARRAY(i32_to_bf16, vi32, vbf16, fg_cast_i32_bf16(vbf16, x))
+
+#if LANE_BYTES == 8
+OVER_ARRAY(f64_to_f16, vf64, vf16, fg_cast_f64_f16(vf16, x))
+OVER_ARRAY(f64_to_bf16, vf64, vbf16, fg_cast_f64_bf16(vbf16, x))
+OVER_ARRAY(i64_to_bf16, vi64, vbf16, fg_cast_i64_bf16(vbf16, x))
+#define TABLE half_width
+#else
+#define TABLE full_width
+#endif
+
+const ArrayFunction TABLE[FUNCTION_COUNT] = {
+    [EXP] = exp_f32,
+    [EXPM1] = expm1_f32,
+    [LOG] = log_f32,
+    [LOG1P] = log1p_f32,
+    [TANH] = tanh_f32,
+    [ERF] = erf_f32,
+    [SIN] = sin_f32,
+    [COS] = cos_f32,
+    [RSQRT] = rsqrt_f32,
+    [F16_TO_F32] = f16_to_f32,
+    [BF16_TO_F32] = bf16_to_f32,
+    [F32_TO_F16] = f32_to_f16,
+    [F32_TO_BF16] = f32_to_bf16,
+    [I32_TO_BF16] = i32_to_bf16,
+#if LANE_BYTES == 8
+    [F64_TO_F16] = f64_to_f16,
+    [F64_TO_BF16] = f64_to_bf16,
+    [I64_TO_BF16] = i64_to_bf16,
+#endif
+};

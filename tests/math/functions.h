@@ -1,0 +1,36 @@
+/* The CPU kernels' math helpers as functions over arrays, built at two vector widths. */
+#ifndef TESTS_MATH_FUNCTIONS_H
+#define TESTS_MATH_FUNCTIONS_H
+
+/* Elements in each call: a multiple of every vector width. */
+enum { BATCH = 64 };
+
+typedef enum {
+    EXP,
+    EXPM1,
+    LOG,
+    LOG1P,
+    TANH,
+    ERF,
+    SIN,
+    COS,
+    RSQRT,
+    F16_TO_F32,
+    BF16_TO_F32,
+    F32_TO_F16,
+    F32_TO_BF16,
+    I32_TO_BF16,
+    /* These have 8-byte operands, so only half_width has them. */
+    F64_TO_F16,
+    F64_TO_BF16,
+    I64_TO_BF16,
+    FUNCTION_COUNT
+} Function;
+
+typedef void (*ArrayFunction)(const void *input, void *output);
+
+/* f32 fills the machine's vector, or half of it as in a kernel that also has 8-byte types. */
+extern const ArrayFunction full_width[FUNCTION_COUNT];
+extern const ArrayFunction half_width[FUNCTION_COUNT];
+
+#endif
