@@ -1,0 +1,305 @@
+/* Streams, events and the queue. Work runs as late as CUDA allows, so a missing wait shows. */
+#include "queue.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+typedef struct stream {
+    uint64_t id;
+    bool is_blocking; /* ordered against the legacy stream */
+} stream;
+
+typedef struct event {
+    bool is_timed;
+    uint64_t record; /* the serial number of its latest record, or 0 */
+    double milliseconds;
+} event;
+
+typedef struct item {
+    sim_work work;
+    stream stream;
+    uint64_t serial;
+    bool is_due;
+} item;
+
+static const stream legacy = {.id = 1, .is_blocking = true};
+static uint64_t last_stream_id = 1;
+
+static item *items;
+static size_t item_count;
+static size_t item_capacity;
+static uint64_t last_serial;
+static double busy_milliseconds;
+
+static cudaError_t find_stream(cudaStream_t handle, stream *found) {
+    static _Thread_local uint64_t per_thread_id;
+    if (handle == NULL || handle == cudaStreamLegacy) {
+        *found = legacy;
+    } else if (handle == cudaStreamPerThread) {
+        per_thread_id = per_thread_id != 0 ? per_thread_id : ++last_stream_id;
+        *found = (stream){.id = per_thread_id, .is_blocking = true};
+    } else if (sim_handle_object(SIM_STREAM, handle) != NULL) {
+        *found = *(stream *)sim_handle_object(SIM_STREAM, handle);
+    } else {
+        *found = (stream){0};
+        return sim_bad_handle("stream");
+    }
+    return cudaSuccess;
+}
+
+cudaError_t sim_queue_check_stream(cudaStream_t handle) {
+    stream found;
+    return find_stream(handle, &found);
+}
+
+cudaError_t sim_queue_submit(cudaStream_t handle, sim_work work) {
+    stream target;
+    cudaError_t error = find_stream(handle, &target);
+    if (error != cudaSuccess) {
+        free(work.bytes);
+        return error;
+    }
+    items = sim_grow(items, item_count, &item_capacity, sizeof *items);
+    items[item_count++] = (item){.work = work, .stream = target, .serial = ++last_serial};
+    sim.counts.copies += work.kind == SIM_WORK_COPY;
+    if (work.kind == SIM_WORK_KERNEL) {
+        sim.counts.kernels++;
+        sim.counts.blocks += work.blocks;
+        sim.counts.last_blocks = work.blocks;
+        sim.counts.last_threads = work.threads;
+    }
+    return cudaSuccess;
+}
+
+bool sim_queue_holds_kernel(const void *kernel) {
+    for (size_t i = 0; i < item_count; i++) {
+        if (items[i].work.kernel == kernel) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static item *find_item(uint64_t serial) {
+    for (size_t i = item_count; i > 0 && items[i - 1].serial >= serial; i--) {
+        if (items[i - 1].serial == serial) {
+            return &items[i - 1];
+        }
+    }
+    return NULL;
+}
+
+static bool are_ordered(stream a, stream b) {
+    return a.id == b.id ||
+           (a.is_blocking && b.is_blocking && (a.id == legacy.id || b.id == legacy.id));
+}
+
+/* Walks back from the items that are due and marks everything they must follow. */
+static void mark_predecessors(void) {
+    stream *due_streams = sim_new(item_count * sizeof *due_streams);
+    size_t due_count = 0;
+    for (size_t i = item_count; i-- > 0;) {
+        item *earlier = &items[i];
+        bool is_listed = false;
+        for (size_t k = 0; k < due_count; k++) {
+            earlier->is_due |= are_ordered(earlier->stream, due_streams[k]);
+            is_listed |= earlier->stream.id == due_streams[k].id;
+        }
+        if (earlier->is_due && !is_listed) {
+            due_streams[due_count++] = earlier->stream;
+        }
+        if (earlier->is_due && earlier->work.kind == SIM_WORK_WAIT) {
+            item *record = find_item(earlier->work.awaited);
+            if (record != NULL) {
+                record->is_due = true;
+            }
+        }
+    }
+    free(due_streams);
+}
+
+static double host_milliseconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
+
+static void run(const item *due) {
+    double start = host_milliseconds();
+    if (due->work.kind == SIM_WORK_KERNEL) {
+        sim_launch_run(&due->work);
+    } else if (due->work.kind == SIM_WORK_COPY || due->work.kind == SIM_WORK_FILL) {
+        sim_copy_run(&due->work);
+    } else if (due->work.kind == SIM_WORK_RECORD) {
+        event *recorded = sim_handle_object(SIM_EVENT, due->work.event);
+        if (recorded != NULL && recorded->record == due->serial) {
+            recorded->milliseconds = busy_milliseconds;
+        }
+    }
+    busy_milliseconds += host_milliseconds() - start;
+}
+
+static cudaError_t run_due_items(void) {
+    sim.counts.synchronizations++;
+    mark_predecessors();
+    for (size_t i = 0; i < item_count && sim.sticky == cudaSuccess; i++) {
+        if (items[i].is_due) {
+            run(&items[i]);
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < item_count; i++) {
+        if (items[i].is_due || sim.sticky != cudaSuccess) {
+            free(items[i].work.bytes);
+        } else {
+            items[kept++] = items[i];
+        }
+    }
+    item_count = kept;
+    return sim.sticky;
+}
+
+cudaError_t sim_queue_finish(cudaStream_t handle) {
+    cudaError_t error = sim_queue_submit(handle, (sim_work){.kind = SIM_WORK_RECORD});
+    if (error != cudaSuccess) {
+        return error;
+    }
+    items[item_count - 1].is_due = true;
+    return run_due_items();
+}
+
+cudaError_t sim_queue_finish_all(void) {
+    for (size_t i = 0; i < item_count; i++) {
+        items[i].is_due = true;
+    }
+    return run_due_items();
+}
+
+static cudaError_t create_stream(cudaStream_t *handle, unsigned flags) {
+    if (handle == NULL || (flags & ~(unsigned)cudaStreamNonBlocking) != 0) {
+        return sim_refuse(cudaErrorInvalidValue, "a null result pointer or unknown flags");
+    }
+    stream created = {.id = ++last_stream_id, .is_blocking = flags == cudaStreamDefault};
+    *handle = sim_handle_open(SIM_STREAM, sim_duplicate(&created, sizeof created));
+    return cudaSuccess;
+}
+
+static cudaError_t create_event(cudaEvent_t *handle, unsigned flags) {
+    if (handle == NULL || (flags & ~(unsigned)(cudaEventBlockingSync | cudaEventDisableTiming))) {
+        return sim_refuse(cudaErrorInvalidValue, "a null result pointer or unknown flags");
+    }
+    event created = {.is_timed = (flags & cudaEventDisableTiming) == 0};
+    *handle = sim_handle_open(SIM_EVENT, sim_duplicate(&created, sizeof created));
+    return cudaSuccess;
+}
+
+/* Work that is queued outlives its stream or event. */
+static cudaError_t destroy(sim_kind kind, const void *handle) {
+    void *object = sim_handle_object(kind, handle);
+    if (object == NULL) {
+        return sim_bad_handle(kind == SIM_STREAM ? "stream" : "event");
+    }
+    free(object);
+    sim_handle_close(handle);
+    return cudaSuccess;
+}
+
+static cudaError_t record_event(cudaEvent_t handle, cudaStream_t target) {
+    event *recorded = sim_handle_object(SIM_EVENT, handle);
+    if (recorded == NULL) {
+        return sim_bad_handle("event");
+    }
+    cudaError_t error =
+        sim_queue_submit(target, (sim_work){.kind = SIM_WORK_RECORD, .event = handle});
+    if (error == cudaSuccess) {
+        recorded->record = last_serial;
+    }
+    return error;
+}
+
+static cudaError_t await_event(cudaStream_t waiter, cudaEvent_t handle) {
+    const event *awaited = sim_handle_object(SIM_EVENT, handle);
+    if (awaited == NULL) {
+        return sim_bad_handle("event");
+    }
+    return sim_queue_submit(waiter, (sim_work){.kind = SIM_WORK_WAIT, .awaited = awaited->record});
+}
+
+static cudaError_t finish_event(cudaEvent_t handle) {
+    const event *awaited = sim_handle_object(SIM_EVENT, handle);
+    if (awaited == NULL) {
+        return sim_bad_handle("event");
+    }
+    item *record = find_item(awaited->record);
+    if (record != NULL) {
+        record->is_due = true;
+    }
+    return run_due_items();
+}
+
+static cudaError_t elapsed(float *milliseconds, cudaEvent_t start_handle, cudaEvent_t end_handle) {
+    const event *start = sim_handle_object(SIM_EVENT, start_handle);
+    const event *end = sim_handle_object(SIM_EVENT, end_handle);
+    if (start == NULL || end == NULL) {
+        return sim_bad_handle("event");
+    }
+    if (milliseconds == NULL) {
+        return sim_refuse(cudaErrorInvalidValue, "the result pointer is null");
+    }
+    if (!start->is_timed || !end->is_timed || start->record == 0 || end->record == 0) {
+        return sim_refuse(cudaErrorInvalidResourceHandle, "an event is untimed or not recorded");
+    }
+    if (find_item(start->record) != NULL || find_item(end->record) != NULL) {
+        return cudaErrorNotReady;
+    }
+    *milliseconds = (float)(end->milliseconds - start->milliseconds);
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t *handle) {
+    return SIM_CALL(create_stream(handle, cudaStreamDefault));
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *handle, unsigned flags) {
+    return SIM_CALL(create_stream(handle, flags));
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t handle) {
+    return SIM_CALL_REGARDLESS(destroy(SIM_STREAM, handle));
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
+    return SIM_CALL_REGARDLESS(sim_queue_finish(handle));
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t waiter, cudaEvent_t handle, unsigned flags) {
+    return SIM_CALL(flags == 0 ? await_event(waiter, handle) : cudaErrorInvalidValue);
+}
+
+cudaError_t cudaDeviceSynchronize(void) {
+    return SIM_CALL_REGARDLESS(sim_queue_finish_all());
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t *handle) {
+    return SIM_CALL(create_event(handle, cudaEventDefault));
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *handle, unsigned flags) {
+    return SIM_CALL(create_event(handle, flags));
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t handle) {
+    return SIM_CALL_REGARDLESS(destroy(SIM_EVENT, handle));
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t target) {
+    return SIM_CALL(record_event(handle, target));
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
+    return SIM_CALL_REGARDLESS(finish_event(handle));
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+    return SIM_CALL(elapsed(milliseconds, start, end));
+}

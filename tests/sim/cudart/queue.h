@@ -1,0 +1,57 @@
+/* Work for the device. It waits in one queue until the host synchronises with it. */
+#ifndef SIM_QUEUE_H
+#define SIM_QUEUE_H
+
+#include "state.h"
+
+typedef enum sim_work_kind {
+    SIM_WORK_KERNEL,
+    SIM_WORK_COPY,
+    SIM_WORK_FILL,
+    SIM_WORK_RECORD,
+    SIM_WORK_WAIT,
+} sim_work_kind;
+
+typedef enum sim_space {
+    SIM_PAGEABLE,
+    SIM_PINNED,
+    SIM_DEVICE,
+} sim_space;
+
+typedef struct sim_work {
+    sim_work_kind kind;
+    char *bytes; /* owned: a kernel's parameters or a copy's staged source */
+    size_t size;
+
+    const void *kernel;
+    unsigned blocks;
+    unsigned threads;
+
+    void *to;
+    const void *from;
+    sim_space to_space;
+    sim_space from_space;
+    int fill;
+
+    cudaEvent_t event;
+    uint64_t awaited; /* the serial number of a record */
+} sim_work;
+
+/* Queues the work and takes its bytes, even on failure. */
+cudaError_t sim_queue_submit(cudaStream_t stream, sim_work work);
+cudaError_t sim_queue_check_stream(cudaStream_t stream);
+/* Runs the stream's work and what that work is ordered after, and nothing else. */
+cudaError_t sim_queue_finish(cudaStream_t stream);
+cudaError_t sim_queue_finish_all(void);
+bool sim_queue_holds_kernel(const void *kernel);
+
+/* copy.c */
+cudaError_t sim_copy_describe(sim_work *work, void *to, const void *from, size_t size,
+                              enum cudaMemcpyKind kind);
+void sim_copy_run(const sim_work *work);
+
+/* library.c */
+cudaError_t sim_launch_describe(sim_work *work, const struct cudaKernelNodeParams *launch);
+void sim_launch_run(const sim_work *work);
+
+#endif

@@ -1,0 +1,72 @@
+/* What every call of the cudart stand-in shares: the lock, errors, counts and handles. */
+#ifndef SIM_STATE_H
+#define SIM_STATE_H
+
+#pragma GCC visibility push(default)
+#include <cuda_runtime_api.h>
+#pragma GCC visibility pop
+
+#include "../sim.h"
+
+enum {
+    SIM_ARCHITECTURE = 90,
+    SIM_WARP_SIZE = 32,
+    SIM_MAX_THREADS = 1024,
+    SIM_MAX_CLUSTER = 8,
+    SIM_POISON = 0xff, /* NaN in every float type, and -1 as an index */
+};
+
+#define SIM_MEMORY_BYTES ((size_t)16 << 30)
+
+typedef struct sim_state {
+    sim_counts counts;
+    sim_live live;
+    sim_accesses accesses;
+    bool counting;
+    sim_order order;
+    cudaError_t sticky;
+} sim_state;
+
+/* Guarded by the lock that SIM_CALL takes, as is everything else in this library. */
+extern sim_state sim;
+
+/* The body of a public function. `work` is skipped after a sticky error or an injected failure. */
+#define SIM_CALL(work) sim_leave(sim_enter(__func__) ? (work) : cudaSuccess)
+/* For calls that release or wait: they report such an error, but do their work all the same. */
+#define SIM_CALL_REGARDLESS(work) sim_leave((sim_enter(__func__), (work)))
+
+bool sim_enter(const char *function);
+cudaError_t sim_leave(cudaError_t result);
+
+/* Explains on stderr why the current call fails, and returns `error`. */
+__attribute__((format(printf, 2, 3))) cudaError_t sim_refuse(cudaError_t error, const char *format,
+                                                             ...);
+/* The same for an error that sticks: queued work is dropped and every later call returns it. */
+__attribute__((format(printf, 2, 3))) cudaError_t sim_fault(cudaError_t error, const char *format,
+                                                            ...);
+
+/* For the simulator's own bookkeeping, which it cannot go on without: these abort on failure. */
+void *sim_new(size_t size);
+void *sim_duplicate(const void *bytes, size_t size);
+/* Returns the array, with room for at least count + 1 items. */
+void *sim_grow(void *items, size_t count, size_t *capacity, size_t item_size);
+
+typedef enum sim_kind {
+    SIM_DEAD,
+    SIM_STREAM,
+    SIM_EVENT,
+    SIM_LIBRARY,
+    SIM_KERNEL,
+    SIM_GRAPH,
+    SIM_NODE,
+    SIM_GRAPH_EXEC,
+} sim_kind;
+
+/* Handles are never reused, so a stale one is always noticed. */
+void *sim_handle_open(sim_kind kind, void *object);
+/* NULL unless the handle is live and of that kind. */
+void *sim_handle_object(sim_kind kind, const void *handle);
+void sim_handle_close(const void *handle);
+cudaError_t sim_bad_handle(const char *what);
+
+#endif

@@ -1,0 +1,85 @@
+# The simulated GPU: stand-ins for libcudart and libnvrtc, and their tests. See docs/simulator.md.
+
+sim_dir = meson.current_build_dir()
+sim_libraries = []
+
+sim_compiler = find_program('g++', 'c++', required: false)
+if not sim_compiler.found()
+  warning('the simulated GPU needs g++ to compile kernels; it is not built')
+  subdir_done()
+endif
+
+sim_major = '@0@'.format(
+  meson.get_compiler('c').get_define(
+    'CUDART_VERSION',
+    prefix: '#include <cuda_runtime_api.h>',
+    dependencies: cuda_headers_dep,
+  ).to_int() / 1000,
+)
+sim_arguments = [
+  '-DSIM_CUDA_MAJOR="@0@"'.format(sim_major),
+  '-DSIM_TOOLKIT_DIR="@0@"'.format(cuda_library_dir),
+  '-DSIM_COMPILER="@0@"'.format(sim_compiler.full_path()),
+  '-DSIM_COMPILER_DIR="@0@"'.format(import('fs').parent(sim_compiler.full_path())),
+  '-DSIM_KERNEL_DIR="@0@"'.format(meson.current_source_dir() / 'kernel'),
+  '-DSIM_CACHE_DIR="@0@"'.format(sim_dir / 'modules'),
+]
+sim_dependencies = [cuda_headers_dep, dl_dep, threads_dep]
+
+# This code switches stacks and abandons frames, which sanitizers cannot follow. It also runs at
+# every memory access of a kernel, so it is optimised in every build.
+sim_executor = static_library(
+  'sim_executor',
+  files('cudart/access.c', 'cudart/execute.c', 'cudart/fiber.c'),
+  c_args: ['-fno-sanitize=all', '-O2'],
+  dependencies: sim_dependencies,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+sim_sources = {
+  'cudart': files(
+    'cudart/copy.c',
+    'cudart/count.c',
+    'cudart/device.c',
+    'cudart/graph.c',
+    'cudart/library.c',
+    'cudart/memory.c',
+    'cudart/module.c',
+    'cudart/queue.c',
+    'cudart/state.c',
+  ),
+  'nvrtc': files('nvrtc/nvrtc.c', 'nvrtc/translate.c'),
+}
+foreach sim_name, sim_files : sim_sources
+  sim_libraries += shared_library(
+    sim_name,
+    sim_files + files('image.c'),
+    soversion: sim_major,
+    c_args: sim_arguments,
+    link_with: sim_name == 'cudart' ? [sim_executor] : [],
+    # The device's state lasts as long as the process, whoever calls dlclose.
+    link_args: '-Wl,-z,nodelete',
+    dependencies: sim_dependencies,
+    gnu_symbol_visibility: 'hidden',
+    # Clang leaves a sanitizer's runtime to the executable.
+    override_options: ['b_lundef=false'],
+  )
+endforeach
+
+if cmocka_dep.found()
+  foreach sim_name : ['counting', 'faults', 'kernels', 'runtime']
+    test(
+      'sim_' + sim_name,
+      executable(
+        'test_' + sim_name,
+        files('tests/support.c', 'tests/test_@0@.c'.format(sim_name)),
+        link_with: sim_libraries,
+        dependencies: sim_dependencies + [cmocka_dep],
+      ),
+      env: {'LD_LIBRARY_PATH': sim_dir},
+      suite: 'sim',
+      timeout: 180,
+    )
+  endforeach
+endif
