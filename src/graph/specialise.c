@@ -1,0 +1,129 @@
+/* Copying a graph, with sizes in place of its named dimensions. */
+#include "graph/rules.h"
+
+#include <inttypes.h>
+
+enum { SIZES_SHOWN = 8 };
+
+/* A copy of some extents, with names replaced if there are sizes. */
+static const int64_t *copy_extents(Arena *arena, int count, const int64_t *extents,
+                                   const int64_t *sizes) {
+    int64_t *copy = fgi_copy(arena, extents, (size_t)count, sizeof *copy);
+    for (int i = 0; sizes && i < count; i++) {
+        if (fgi_is_named(copy[i])) {
+            copy[i] = sizes[fgi_dim_number(copy[i])];
+        }
+    }
+    return copy;
+}
+
+static const Attribute *copy_attributes(Arena *arena, const Node *node, const int64_t *sizes) {
+    const int count = fgi_attribute_count(node->op);
+    if (count == 0) {
+        return NULL;
+    }
+    Attribute *copies = fgi_copy(arena, node->attributes, (size_t)count, sizeof *copies);
+    for (int i = 0; i < count; i++) {
+        if (copies[i].ints) {
+            copies[i].ints = copy_extents(arena, copies[i].count, copies[i].ints, sizes);
+        }
+    }
+    return copies;
+}
+
+/* An op's shape in the copy, shared with an operand if it is in the original. */
+static Shape copy_op_shape(const Graph *graph, const Node *node, Graph *copy) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const Shape shape = fgi_operand(graph, node, i)->shape;
+        if (shape.dims == node->shape.dims && shape.rank == node->shape.rank) {
+            return fgi_operand(copy, node, i)->shape;
+        }
+    }
+    return fgi_copy_shape(copy->arena, node->shape);
+}
+
+static fg_status copy_node(const Graph *graph, const Node *original, const int64_t *sizes,
+                           Graph *copy, fg_error **error) {
+    Arena *arena = copy->arena;
+    Node node = *original;
+    node.name = node.name ? fgi_strdup(arena, node.name) : NULL;
+    node.operands = fgi_copy(arena, node.operands, (size_t)node.operand_count, sizeof(NodeId));
+    node.attributes = copy_attributes(arena, original, sizes);
+    if (fgi_ops[node.op].shape_rule == SHAPE_LEAF) {
+        node.shape.dims = copy_extents(arena, node.shape.rank, node.shape.dims, sizes);
+        if (node.op != OP_NUMBER && node.contents.array) {
+            fgi_array_adopt(arena, fgi_array_retain(node.contents.array));
+        }
+        if (node.op != OP_NUMBER && sizes) {
+            FGI_TRY(fgi_check_leaf(copy, &node, error));
+        }
+    } else if (sizes) {
+        int64_t dims[FG_MAX_RANK];
+        FGI_TRY(fgi_infer(copy, &node, dims, error));
+        if (node.shape.dims == dims) {
+            node.shape = fgi_copy_shape(arena, node.shape);
+        }
+    } else {
+        node.shape = copy_op_shape(graph, original, copy);
+    }
+    copy->nodes.items[copy->nodes.count++] = node;
+    return FG_OK;
+}
+
+static void copy_names(Arena *arena, const Names *names, Names *copy) {
+    for (int i = 0; i < names->list.count; i++) {
+        fgi_names_add(arena, copy, names->list.items[i]);
+    }
+}
+
+static IntList copy_list(Arena *arena, IntList list) {
+    return (IntList){fgi_copy(arena, list.items, (size_t)list.count, sizeof(int)), list.count,
+                     list.count};
+}
+
+static fg_status copy_graph(Arena *arena, const Graph *graph, const int64_t *sizes, Graph *copy,
+                            fg_error **error) {
+    *copy = (Graph){.arena = arena, .internal = graph->internal};
+    copy_names(arena, &graph->dim_names, &copy->dim_names);
+    copy_names(arena, &graph->leaf_names, &copy->leaf_names);
+    copy_names(arena, &graph->output_names, &copy->output_names);
+    copy->leaves = copy_list(arena, graph->leaves);
+    copy->outputs = copy_list(arena, graph->outputs);
+    copy->nodes.capacity = graph->nodes.count + MAX_RESULTS;
+    copy->nodes.items = FGI_NEW(arena, Node, copy->nodes.capacity);
+    for (NodeId id = 0; id < graph->nodes.count; id++) {
+        FGI_TRY(copy_node(graph, fgi_node(graph, id), sizes, copy, error));
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        const Assign assign = graph->assigns.items[i];
+        FGI_TRY(fgi_check_assign(copy, fgi_node(copy, assign.parameter),
+                                 fgi_node(copy, assign.value), error));
+        FGI_PUSH(arena, copy->assigns, assign);
+        fgi_table_add(arena, &copy->assigned, (uint64_t)assign.parameter, i);
+    }
+    return FG_OK;
+}
+
+fg_status fgi_specialise(Arena *arena, const Graph *graph, const int64_t *sizes, Graph *copy,
+                         fg_error **error) {
+    const int count = sizes ? graph->dim_names.list.count : 0;
+    const char *const *names = graph->dim_names.list.items;
+    for (int i = 0; i < count; i++) {
+        if (sizes[i] < 0) {
+            return fgi_fail(error, FG_ERROR_SHAPE,
+                            "dimension '%s' has size %" PRId64 ", but cannot be negative", names[i],
+                            sizes[i]);
+        }
+    }
+    fg_error *cause = NULL;
+    if (copy_graph(arena, graph, count ? sizes : NULL, copy, &cause) == FG_OK) {
+        return FG_OK;
+    }
+    const int shown = (int)fgi_min(count, SIZES_SHOWN);
+    for (int i = shown - 1; i >= 0; i--) {
+        const char *ending = shown < count ? ", ...: " : ": ";
+        fgi_error_prefix(&cause, "%s%s=%" PRId64 "%s", i ? "" : "with ", names[i], sizes[i],
+                         i < shown - 1 ? ", " : ending);
+    }
+    return fgi_error_move(error, cause);
+}
