@@ -1,0 +1,77 @@
+# The conformance suite. Each device program runs once on each device, in the suite `device` and in
+# one of `cpu`, `reference`, `cuda` (the simulator) and `gpu` (a real one).
+
+engine_sources = {
+  'cases': files(
+    'cases_elementwise.c',
+    'cases_mindspore.c',
+    'cases_reductions.c',
+    'cases_semantics.c',
+    'test_cases.c',
+  ),
+}
+engine_link_args = {}
+
+engine_programs = {}
+foreach name, sources : engine_sources
+  engine_programs += {
+    name: executable(
+      'test_' + name,
+      sources,
+      dependencies: support_dep,
+      link_args: engine_link_args.get(name, []),
+    ),
+  }
+endforeach
+
+engine_environments = {}
+foreach place : ['cpu', 'reference', 'cuda', 'gpu']
+  variables = environment({
+    'FUSEGRAPH_TEST_DEVICE': place == 'gpu' ? 'cuda' : place,
+    'FUSEGRAPH_TEST_SIMULATED': place == 'cuda' ? '1' : '0',
+    'FUSEGRAPH_TEST_WORKLOADS': meson.project_source_root() / 'tools/workloads',
+  })
+  if place == 'cuda' and sim_libraries.length() > 0
+    variables.prepend('LD_LIBRARY_PATH', sim_dir)
+  endif
+  engine_environments += {place: variables}
+endforeach
+
+# Each run is [program, place, suites].
+engine_runs = []
+foreach name : ['cases']
+  foreach place : ['cpu', 'reference', 'cuda', 'gpu']
+    engine_runs += [[name, place, ['device', place]]]
+  endforeach
+endforeach
+
+foreach run : engine_runs
+  name = run[0]
+  place = run[1]
+  missing = ''
+  if not have_cuda and (place in ['cuda', 'gpu'] or name == 'cuda_code')
+    missing = 'this build has no CUDA toolkit'
+  elif place == 'cuda' and sim_libraries.length() == 0
+    missing = 'the simulated GPU was not built'
+  endif
+
+  if missing != ''
+    test(
+      name + '_' + place,
+      python,
+      args: ['-c', 'print("skipped: @0@"); raise SystemExit(77)'.format(missing)],
+      suite: run[2],
+    )
+  else
+    test(
+      name + '_' + place,
+      engine_programs[name],
+      env: engine_environments[place],
+      depends: place == 'cuda' ? sim_libraries : [],
+      suite: run[2],
+      # The simulator's runs are the longest, so they start first.
+      priority: place == 'cuda' ? 1 : 0,
+      timeout: 900,
+    )
+  endif
+endforeach
