@@ -1,0 +1,135 @@
+/* Measures one workload: checks its results, then times it fused and unfused among baselines. */
+#include "bench/measure.h"
+
+#include "bench/baselines.h"
+#include "compare.h"
+#include "support.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    FUSED = 0,
+    UNFUSED = 1,
+    FIRST_BASELINE = 2,
+    PROFILE_ROUNDS = 5,
+    /* The reference interpreter gets through this much in a fraction of a second. */
+    REFERENCE_BYTES = 12 << 20,
+    /* A workload only reads if it writes less than one byte for this many read. */
+    READ_ONLY_RATIO = 50
+};
+
+static bool open_variant(Job *job, fg_context *context, const Workload *workload, bool fused) {
+    fg_error *error = NULL;
+    fg_options *options = fg_options_create(&error);
+    fg_options_set(options, "enable_graph_kernel", fused ? "true" : "false", &error);
+    bool ok =
+        succeeded(&error) && job_open(job, context, workload->path, options, &workload->dimensions);
+    fg_options_free(options);
+    return ok;
+}
+
+static bool check_results(Measurement *measurement, const Job *jobs, Inputs *inputs) {
+    fg_stats fused;
+    fg_stats unfused;
+    if (!inputs_first_run(inputs, &jobs[FUSED]) || !inputs_bind(inputs, &jobs[UNFUSED]) ||
+        !job_run(&jobs[UNFUSED], 1) || !job_stats(&jobs[FUSED], &fused) ||
+        !job_stats(&jobs[UNFUSED], &unfused)) {
+        return false;
+    }
+    measurement->kernels = fused.kernels;
+    measurement->unfused_kernels = unfused.kernels;
+    measurement->bytes = fused.bytes_read + fused.bytes_written;
+    measurement->reads_only = fused.bytes_written < fused.bytes_read / READ_ONLY_RATIO;
+    measurement->checked_with_reference =
+        measurement->bytes + unfused.scratch_bytes <= REFERENCE_BYTES;
+    return results_agree(&jobs[FUSED], &jobs[UNFUSED], "the unfused result") &&
+           (!measurement->checked_with_reference ||
+            agrees_with_reference(&jobs[FUSED], measurement->workload->path, inputs, 1));
+}
+
+static double best_gbps(const Contender *contenders, int count, int64_t bytes) {
+    double best = 0;
+    for (int i = 0; i < count; i++) {
+        best = fmax(best, gigabytes_per_second(bytes, contenders[i].microseconds.median));
+    }
+    return best;
+}
+
+/* Each step's median over a few profiles of `runs` runs. */
+static bool profile_steps(Measurement *measurement, const Job *job, int runs) {
+    fg_stats stats;
+    if (!job_stats(job, &stats)) {
+        return false;
+    }
+    fg_error *error = NULL;
+    size_t count = (size_t)stats.steps;
+    double *times = allocate(PROFILE_ROUNDS * count, sizeof *times);
+    for (size_t round = 0; round < PROFILE_ROUNDS; round++) {
+        fg_program_profile(job->program, runs, stats.steps, times + round * count, &error);
+    }
+    measurement->steps = allocate(count, sizeof(StepTime));
+    for (size_t i = 0; i < count; i++) {
+        fg_step step = {.size = sizeof step};
+        if (fg_program_step(job->program, (int)i, &step, &error) != FG_OK) {
+            break;
+        }
+        double samples[PROFILE_ROUNDS];
+        for (size_t round = 0; round < PROFILE_ROUNDS; round++) {
+            samples[round] = times[round * count + i];
+        }
+        measurement->steps[measurement->step_count++] =
+            (StepTime){.name = format_text("%s", step.name),
+                       .schedule = format_text("%s", step.schedule),
+                       .ops = format_text("%s", step.ops == NULL ? "" : step.ops),
+                       .bytes = step.bytes,
+                       .microseconds = summarise(samples, PROFILE_ROUNDS).median};
+    }
+    free(times);
+    return succeeded(&error);
+}
+
+static bool time_jobs(Measurement *measurement, const Job *jobs, bool profile) {
+    Contender contenders[FIRST_BASELINE + MOST_BASELINES] = {{.program = jobs[FUSED].program},
+                                                             {.program = jobs[UNFUSED].program}};
+    Contender *copies = contenders + FIRST_BASELINE;
+    Baselines baselines;
+    bool ok = baselines_create(&baselines, jobs[FUSED].context, measurement->bytes);
+    for (int i = 0; i < baselines.count; i++) {
+        copies[i] = baselines.contenders[i];
+    }
+    ok = ok && race(contenders, FIRST_BASELINE + baselines.count);
+    if (ok) {
+        measurement->fused = contenders[FUSED].microseconds;
+        measurement->unfused = contenders[UNFUSED].microseconds;
+        measurement->copy_gbps = best_gbps(copies, COPY_BASELINES, baselines.bytes);
+        measurement->read_gbps =
+            best_gbps(copies + COPY_BASELINES, baselines.count - COPY_BASELINES, baselines.bytes);
+    }
+    baselines_free(&baselines);
+    return ok && (!profile || profile_steps(measurement, &jobs[FUSED], contenders[FUSED].runs));
+}
+
+bool measure(Measurement *measurement, fg_context *context, const Arguments *arguments) {
+    Job jobs[2] = {{0}};
+    Inputs inputs = {0};
+    bool ok = open_variant(&jobs[FUSED], context, measurement->workload, true) &&
+              open_variant(&jobs[UNFUSED], context, measurement->workload, false) &&
+              inputs_gather(&inputs, &jobs[FUSED], &arguments->inputs) &&
+              check_results(measurement, jobs, &inputs) &&
+              time_jobs(measurement, jobs, arguments->profile);
+    inputs_free(&inputs);
+    job_close(&jobs[FUSED]);
+    job_close(&jobs[UNFUSED]);
+    return ok;
+}
+
+void measurement_free(Measurement *measurement) {
+    for (int i = 0; i < measurement->step_count; i++) {
+        free(measurement->steps[i].name);
+        free(measurement->steps[i].schedule);
+        free(measurement->steps[i].ops);
+    }
+    free(measurement->steps);
+    *measurement = (Measurement){0};
+}

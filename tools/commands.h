@@ -1,0 +1,12 @@
+/* The subcommands. Each returns whether it succeeded, having printed any error. */
+#ifndef FUSEGRAPH_TOOLS_COMMANDS_H
+#define FUSEGRAPH_TOOLS_COMMANDS_H
+
+#include "arguments.h"
+
+bool command_run(const Arguments *arguments);
+bool command_dump(const Arguments *arguments);
+bool command_bench(const Arguments *arguments);
+bool command_info(const Arguments *arguments);
+
+#endif

@@ -1,0 +1,35 @@
+/* The starting state of a run: its inputs, and the parameters that it updates or that have no
+ * value in the graph. It is kept apart so that several programs can start from it. */
+#ifndef FUSEGRAPH_TOOLS_INPUTS_H
+#define FUSEGRAPH_TOOLS_INPUTS_H
+
+#include "job.h"
+
+typedef struct Input {
+    char *name;
+    fg_tensor *tensor;
+    int64_t index_limit;
+    bool random;
+    bool assigned;
+} Input;
+
+typedef struct Inputs {
+    fg_context *context; /* borrowed */
+    Input *items;
+    int count;
+    bool positive; /* the random floats had to be made positive */
+} Inputs;
+
+/* Loads the files, prepares the job, and draws random data for whatever else it needs. Free the
+ * inputs whether or not this succeeds. */
+bool inputs_gather(Inputs *inputs, const Job *job, const Pairs *files);
+/* Puts a job of the same graph, on any context, in the starting state. */
+bool inputs_bind(const Inputs *inputs, const Job *job);
+/* Binds and runs once. Random floats have both signs, to take both sides of a relu or a where. If
+ * that gives NaN, as under a log or a sqrt, they are made positive and the run starts again. */
+bool inputs_first_run(Inputs *inputs, const Job *job);
+/* Says on stderr which inputs are random. */
+void inputs_note_random(const Inputs *inputs);
+void inputs_free(Inputs *inputs);
+
+#endif

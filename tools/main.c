@@ -1,0 +1,45 @@
+/* The fusegraph command: picks the subcommand and sets the exit status. */
+#include "commands.h"
+#include "support.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { EXIT_USAGE = 2 };
+
+static bool dispatch(const Arguments *arguments) {
+    if (arguments->help) {
+        fputs(usage_text, stdout);
+        return true;
+    }
+    if (arguments->version) {
+        printf("fusegraph %s\n", fg_version());
+        return true;
+    }
+    switch (arguments->command) {
+    case COMMAND_RUN:
+        return command_run(arguments);
+    case COMMAND_DUMP:
+        return command_dump(arguments);
+    case COMMAND_BENCH:
+        return command_bench(arguments);
+    default:
+        return command_info(arguments);
+    }
+}
+
+int main(int count, char **words) {
+    Arguments arguments;
+    int status = EXIT_USAGE;
+    if (arguments_parse(&arguments, count, words)) {
+        status = dispatch(&arguments) ? EXIT_SUCCESS : EXIT_FAILURE;
+    } else {
+        fputs("See `fusegraph --help` for usage.\n", stderr);
+    }
+    arguments_free(&arguments);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fail("cannot write to standard output");
+        return EXIT_FAILURE;
+    }
+    return status;
+}
