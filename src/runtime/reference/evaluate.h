@@ -1,0 +1,63 @@
+/* The evaluation of one node, whose result is never empty. */
+#ifndef FG_RUNTIME_REFERENCE_EVALUATE_H
+#define FG_RUNTIME_REFERENCE_EVALUATE_H
+
+#include "runtime/reference/elements.h"
+#include "runtime/reference/interpreter.h"
+
+#include <math.h>
+
+typedef struct Evaluation {
+    const Interpreter *interpreter;
+    void *const *ports;
+    char *scratch;
+    const Graph *graph;
+    const Node *node;
+    View result;
+} Evaluation;
+
+/* An operand in its own shape, read as the type that the op converts it to. */
+View fgi_operand_view(const Evaluation *evaluation, int index);
+
+/* elementwise.c */
+void fgi_evaluate_elementwise(const Evaluation *evaluation);
+void fgi_evaluate_pack(const Evaluation *evaluation);
+void fgi_evaluate_masked(const Evaluation *evaluation);
+
+/* movement.c */
+void fgi_evaluate_fill(const Evaluation *evaluation, Bits bits);
+void fgi_evaluate_broadcast(const Evaluation *evaluation);
+void fgi_evaluate_transpose(const Evaluation *evaluation);
+void fgi_evaluate_slice(const Evaluation *evaluation);
+void fgi_evaluate_concat(const Evaluation *evaluation);
+void fgi_evaluate_pad(const Evaluation *evaluation);
+/* Returns false if an index was out of range. */
+bool fgi_evaluate_gather(const Evaluation *evaluation);
+void fgi_evaluate_iota(const Evaluation *evaluation);
+
+/* reductions.c */
+void fgi_evaluate_reduction(const Evaluation *evaluation);
+void fgi_evaluate_softmax(const Evaluation *evaluation);
+void fgi_evaluate_norm(const Evaluation *evaluation);
+
+/* The larger of two cells of a type; NaN wins, and -0 is below +0. */
+static inline Cell fgi_larger_cell(Cell a, Cell b, fg_dtype dtype) {
+    if (fgi_is_float(dtype)) {
+        return isnan(a.real) || a.real > b.real || (a.real == b.real && signbit(b.real)) ? a : b;
+    }
+    return (fgi_is_signed(dtype) ? a.integer > b.integer : a.natural > b.natural) ? a : b;
+}
+
+static inline Cell fgi_smaller_cell(Cell a, Cell b, fg_dtype dtype) {
+    if (fgi_is_float(dtype)) {
+        return isnan(a.real) || a.real < b.real || (a.real == b.real && signbit(a.real)) ? a : b;
+    }
+    return (fgi_is_signed(dtype) ? a.integer < b.integer : a.natural < b.natural) ? a : b;
+}
+
+/* exp with digits to spare for a result of that type. Only f64 needs the slow one. */
+static inline long double fgi_ample_exp(long double x, fg_dtype dtype) {
+    return dtype == FG_F64 ? expl(x) : exp((double)x);
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* A run of the reference interpreter: the planned nodes in order, then outputs and assigns. */
+#include "runtime/reference/evaluate.h"
+#include "runtime/reference/plan.h"
+
+#include <string.h>
+
+static void *slot_memory(const Evaluation *evaluation, int slot) {
+    return evaluation->scratch + evaluation->interpreter->slot_offsets[slot];
+}
+
+static void *node_memory(const Evaluation *evaluation, NodeId id) {
+    const Place *places = evaluation->interpreter->places;
+    const Place place = places[places[id].owner];
+    switch (place.home) {
+    case HOME_PORT:
+        return evaluation->ports[place.index];
+    case HOME_ARRAY:
+        return fgi_node(evaluation->graph, place.owner)->contents.array->data;
+    case HOME_SCRATCH:
+        return slot_memory(evaluation, place.index);
+    default:
+        return NULL;
+    }
+}
+
+View fgi_operand_view(const Evaluation *evaluation, int index) {
+    static const fg_dtype exact_types[] = {
+        [NUMBER_SIGNED] = FG_I64, [NUMBER_UNSIGNED] = FG_U64, [NUMBER_REAL] = FG_F64};
+    const NodeId id = evaluation->node->operands[index];
+    const Node *operand = fgi_node(evaluation->graph, id);
+    View view = fgi_dense_view(node_memory(evaluation, id), operand->dtype, operand->shape);
+    if (operand->op == OP_NUMBER) {
+        /* A bare number converts from its exact value, not from the type that it has alone. */
+        view.data = (void *)&operand->number.natural;
+        view.stored = exact_types[operand->number.kind];
+    }
+    view.dtype = fgi_operand_type(evaluation->graph, evaluation->node, index);
+    return view;
+}
+
+static Bits size_of_axis(const Graph *graph, const Node *node) {
+    const Shape shape = fgi_operand(graph, node, 0)->shape;
+    return (Bits)shape.dims[fgi_axis(node->attributes[0].number.integer, shape.rank)];
+}
+
+/* Returns false if an index was out of range. */
+static bool evaluate(const Evaluation *evaluation) {
+    const Node *node = evaluation->node;
+    switch (fgi_ops[node->op].shape_rule) {
+    case SHAPE_LEAF:
+        fgi_evaluate_fill(evaluation, node->op == OP_NUMBER ? fgi_encode(node->number, node->dtype)
+                                                            : node->contents.fill);
+        break;
+    case SHAPE_ELEMENTWISE:
+        fgi_evaluate_elementwise(evaluation);
+        break;
+    case SHAPE_WITH_MASK:
+        (node->result == 0 ? fgi_evaluate_elementwise : fgi_evaluate_pack)(evaluation);
+        break;
+    case SHAPE_PACK:
+        fgi_evaluate_pack(evaluation);
+        break;
+    case SHAPE_MASKED:
+        fgi_evaluate_masked(evaluation);
+        break;
+    case SHAPE_RESHAPE:
+    case SHAPE_FLATTEN:
+    case SHAPE_SQUEEZE:
+    case SHAPE_EXPAND_DIMS:
+        break; /* these share their operand's memory */
+    case SHAPE_BROADCAST:
+        fgi_evaluate_broadcast(evaluation);
+        break;
+    case SHAPE_TRANSPOSE:
+        fgi_evaluate_transpose(evaluation);
+        break;
+    case SHAPE_SLICE:
+        fgi_evaluate_slice(evaluation);
+        break;
+    case SHAPE_CONCAT:
+        fgi_evaluate_concat(evaluation);
+        break;
+    case SHAPE_PAD:
+        fgi_evaluate_pad(evaluation);
+        break;
+    case SHAPE_GATHER:
+        return fgi_evaluate_gather(evaluation);
+    case SHAPE_IOTA:
+        fgi_evaluate_iota(evaluation);
+        break;
+    case SHAPE_SIZE:
+        fgi_evaluate_fill(evaluation, size_of_axis(evaluation->graph, node));
+        break;
+    case SHAPE_REDUCE:
+    case SHAPE_PARTIAL:
+        fgi_evaluate_reduction(evaluation);
+        break;
+    case SHAPE_NORMALISE:
+        (node->op == OP_SOFTMAX || node->op == OP_LOG_SOFTMAX ? fgi_evaluate_softmax
+                                                              : fgi_evaluate_norm)(evaluation);
+        break;
+    }
+    return true;
+}
+
+static void copy_value(void *to, const void *from, const Node *value) {
+    const size_t bytes = (size_t)fgi_node_bytes(value);
+    if (to != from && bytes > 0) {
+        memmove(to, from, bytes);
+    }
+}
+
+static void apply_assigns(const Evaluation *evaluation) {
+    const Graph *graph = evaluation->graph;
+    const int *slots = evaluation->interpreter->staging_slots;
+    for (int i = 0; i < graph->assigns.count; i++) {
+        const NodeId value = graph->assigns.items[i].value;
+        if (slots[i] >= 0) {
+            copy_value(slot_memory(evaluation, slots[i]), node_memory(evaluation, value),
+                       fgi_node(graph, value));
+        }
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        const Assign assign = graph->assigns.items[i];
+        const void *from = slots[i] >= 0 ? slot_memory(evaluation, slots[i])
+                                         : node_memory(evaluation, assign.value);
+        copy_value(node_memory(evaluation, assign.parameter), from, fgi_node(graph, assign.value));
+    }
+}
+
+bool fgi_interpret(const Interpreter *interpreter, void *const *ports, void *scratch) {
+    const Graph *graph = interpreter->graph;
+    Evaluation evaluation = {
+        .interpreter = interpreter, .ports = ports, .scratch = scratch, .graph = graph};
+    bool in_range = true;
+    for (int i = 0; i < interpreter->steps.count; i++) {
+        const NodeId id = interpreter->steps.items[i];
+        const Node *node = fgi_node(graph, id);
+        evaluation.node = node;
+        evaluation.result = fgi_dense_view(node_memory(&evaluation, id), node->dtype, node->shape);
+        in_range &= evaluate(&evaluation);
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const NodeId id = graph->outputs.items[i];
+        copy_value(ports[graph->leaves.count + i], node_memory(&evaluation, id),
+                   fgi_node(graph, id));
+    }
+    apply_assigns(&evaluation);
+    return in_range;
+}

@@ -1,0 +1,144 @@
+/* The ops that move or make elements without computing on them. */
+#include "runtime/reference/evaluate.h"
+
+#include <string.h>
+
+static int64_t view_count(const View *view) {
+    return fgi_count((Shape){view->rank, view->dims});
+}
+
+static void copy_view(const View *to, const View *from) {
+    const View source = fgi_merged_view(from);
+    const View target = fgi_merged_view(to);
+    const int64_t total = view_count(to);
+    for (int64_t first = 0; first < total; first += BATCH) {
+        const int count = fgi_batch_size(first, total);
+        Cell cells[BATCH];
+        fgi_read_cells(&source, first, count, cells);
+        fgi_write_cells(&target, first, count, cells);
+    }
+}
+
+/* Copies an operand into the box of its own shape that starts at `origin` in the result. */
+static void copy_into_result(const Evaluation *evaluation, const View *from, int64_t origin) {
+    View box = evaluation->result;
+    box.origin = origin;
+    memcpy(box.dims, from->dims, sizeof box.dims);
+    copy_view(&box, from);
+}
+
+void fgi_evaluate_fill(const Evaluation *evaluation, Bits bits) {
+    const Node *node = evaluation->node;
+    char *data = evaluation->result.data;
+    const int64_t bytes = fgi_node_bytes(node);
+    fgi_store_bits(data, 0, node->dtype, bits);
+    for (int64_t done = fgi_width(node->dtype); done < bytes; done *= 2) {
+        memcpy(data + done, data, (size_t)fgi_min(done, bytes - done));
+    }
+}
+
+void fgi_evaluate_broadcast(const Evaluation *evaluation) {
+    const View x = fgi_operand_view(evaluation, 0);
+    const View wide = fgi_broadcast_view(&x, evaluation->node->shape);
+    copy_view(&evaluation->result, &wide);
+}
+
+void fgi_evaluate_transpose(const Evaluation *evaluation) {
+    const Attribute *perm = &evaluation->node->attributes[0];
+    const View x = fgi_operand_view(evaluation, 0);
+    View turned = x;
+    for (int axis = 0; axis < x.rank; axis++) {
+        const int from = perm->given ? fgi_axis(perm->ints[axis], x.rank) : x.rank - 1 - axis;
+        turned.dims[axis] = x.dims[from];
+        turned.strides[axis] = x.strides[from];
+    }
+    copy_view(&evaluation->result, &turned);
+}
+
+void fgi_evaluate_slice(const Evaluation *evaluation) {
+    int64_t starts[FG_MAX_RANK];
+    int64_t steps[FG_MAX_RANK];
+    fgi_slice_ranges(evaluation->graph, evaluation->node, starts, steps);
+    View part = fgi_operand_view(evaluation, 0);
+    for (int axis = 0; axis < part.rank; axis++) {
+        part.origin += starts[axis] * part.strides[axis];
+        part.strides[axis] *= steps[axis];
+        part.dims[axis] = evaluation->result.dims[axis];
+    }
+    copy_view(&evaluation->result, &part);
+}
+
+void fgi_evaluate_concat(const Evaluation *evaluation) {
+    const Node *node = evaluation->node;
+    const int axis = fgi_axis(node->attributes[0].number.integer, node->shape.rank);
+    int64_t position = 0;
+    for (int i = 0; i < node->operand_count; i++) {
+        const View part = fgi_operand_view(evaluation, i);
+        copy_into_result(evaluation, &part, position * evaluation->result.strides[axis]);
+        position += part.dims[axis];
+    }
+}
+
+void fgi_evaluate_pad(const Evaluation *evaluation) {
+    const Node *node = evaluation->node;
+    const View x = fgi_operand_view(evaluation, 0);
+    int64_t origin = 0;
+    for (int axis = 0; axis < x.rank; axis++) {
+        origin += node->attributes[PAD_BEFORE].ints[axis] * evaluation->result.strides[axis];
+    }
+    fgi_evaluate_fill(evaluation, fgi_encode(node->attributes[PAD_VALUE].number, node->dtype));
+    copy_into_result(evaluation, &x, origin);
+}
+
+/* The position that an index stands for, or -1 if it is out of range. */
+static int64_t resolve_index(Cell index, fg_dtype dtype, int64_t extent) {
+    if (fgi_is_signed(dtype) && index.integer < 0) {
+        index.integer += extent;
+    }
+    return index.natural < (uint64_t)extent ? index.integer : -1;
+}
+
+bool fgi_evaluate_gather(const Evaluation *evaluation) {
+    const View x = fgi_operand_view(evaluation, 0);
+    const View indices = fgi_operand_view(evaluation, 1);
+    const int axis = fgi_axis(evaluation->node->attributes[0].number.integer, x.rank);
+    const int64_t outer_count = fgi_count((Shape){axis, x.dims});
+    const int64_t index_count = view_count(&indices);
+    const size_t bytes = (size_t)x.strides[axis] * fg_dtype_size(x.dtype);
+    char *to = evaluation->result.data;
+    bool in_range = true;
+    for (int64_t outer = 0; outer < outer_count; outer++) {
+        for (int64_t first = 0; first < index_count; first += BATCH) {
+            const int count = fgi_batch_size(first, index_count);
+            Cell cells[BATCH];
+            fgi_read_cells(&indices, first, count, cells);
+            for (int i = 0; i < count; i++, to += bytes) {
+                const int64_t position = resolve_index(cells[i], indices.dtype, x.dims[axis]);
+                if (position < 0) {
+                    memset(to, 0, bytes);
+                    in_range = false;
+                } else {
+                    const size_t row = (size_t)(outer * x.dims[axis] + position);
+                    memcpy(to, (const char *)x.data + row * bytes, bytes);
+                }
+            }
+        }
+    }
+    return in_range;
+}
+
+void fgi_evaluate_iota(const Evaluation *evaluation) {
+    const View *result = &evaluation->result;
+    const Attribute *attributes = evaluation->node->attributes;
+    const int axis = fgi_axis(attributes[IOTA_AXIS].number.integer, result->rank);
+    const int64_t total = view_count(result);
+    for (int64_t first = 0; first < total; first += BATCH) {
+        const int count = fgi_batch_size(first, total);
+        Cell cells[BATCH];
+        for (int i = 0; i < count; i++) {
+            cells[i].integer = (first + i) / result->strides[axis] % result->dims[axis];
+        }
+        fgi_convert_cells(cells, count, FG_I64, result->dtype);
+        fgi_write_cells(result, first, count, cells);
+    }
+}
