@@ -9,6 +9,9 @@ engine_sources = {
     'cases_semantics.c',
     'test_cases.c',
   ),
+  'ops': files('ops_builders.c', 'ops_elementwise.c', 'ops_shaped.c', 'test_ops.c'),
+  'random': files('random_graph.c', 'test_random.c'),
+  'large': files('test_large.c'),
 }
 engine_link_args = {}
 
@@ -39,11 +42,12 @@ endforeach
 
 # Each run is [program, place, suites].
 engine_runs = []
-foreach name : ['cases']
+foreach name : ['cases', 'ops', 'random']
   foreach place : ['cpu', 'reference', 'cuda', 'gpu']
     engine_runs += [[name, place, ['device', place]]]
   endforeach
 endforeach
+engine_runs += [['large', 'cpu', ['large']], ['large', 'gpu', ['large', 'gpu']]]
 
 foreach run : engine_runs
   name = run[0]

@@ -1,0 +1,23 @@
+/* The parts of the test of every op against the reference interpreter. */
+#ifndef FG_TESTS_OPS_H
+#define FG_TESTS_OPS_H
+
+#include "support/script.h"
+
+/* Runs the script fused, and judges each output by its op's bound. */
+void check_against_reference(const Script *script);
+/* Whether a quick run keeps this type. */
+bool type_is_tested(fg_dtype dtype);
+/* Appends "NAME = EXPRESSION" and "output NAME", under a new name. */
+void add_output(Text *text, const char *expression);
+
+/* Whether these parts run that op. */
+bool elementwise_tests_cover(const char *op);
+bool shaped_tests_cover(const char *op);
+bool builder_tests_cover(const char *op);
+
+void add_elementwise_tests(void);
+void add_shaped_tests(void);
+void add_builder_tests(void);
+
+#endif

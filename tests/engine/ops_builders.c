@@ -1,0 +1,168 @@
+/* Each typed builder gives what fg_apply gives for its op. The builders know nothing of devices, so
+ * these run eagerly on the reference interpreter. */
+#include "ops.h"
+
+#include <string.h>
+
+typedef struct Builder {
+    const char *op;
+    fg_value *(*unary)(fg_graph *, fg_value *);
+    fg_value *(*binary)(fg_graph *, fg_value *, fg_value *);
+    fg_value *(*ternary)(fg_graph *, fg_value *, fg_value *, fg_value *);
+    fg_value *(*reduction)(fg_graph *, fg_value *, int, const int64_t *, bool);
+} Builder;
+
+/* clang-format off */
+#define UNARY(op) {#op, .unary = fg_##op}
+#define BINARY(op) {#op, .binary = fg_##op}
+#define TERNARY(op) {#op, .ternary = fg_##op}
+#define REDUCTION(op) {#op, .reduction = fg_##op}
+
+static const Builder builders[] = {
+    UNARY(neg), UNARY(abs), UNARY(sign), UNARY(square), UNARY(sqrt), UNARY(rsqrt),
+    UNARY(reciprocal), UNARY(exp), UNARY(expm1), UNARY(log), UNARY(log1p), UNARY(sin), UNARY(cos),
+    UNARY(tan), UNARY(tanh), UNARY(erf), UNARY(floor), UNARY(ceil), UNARY(round), UNARY(trunc),
+    UNARY(is_nan), UNARY(is_inf), UNARY(is_finite), UNARY(logical_not), UNARY(bitwise_not),
+    UNARY(relu), UNARY(sigmoid), UNARY(silu), UNARY(softplus), UNARY(flatten),
+    BINARY(relu_grad), BINARY(add), BINARY(sub), BINARY(mul), BINARY(div), BINARY(floor_div),
+    BINARY(mod), BINARY(trunc_div), BINARY(fmod), BINARY(pow), BINARY(atan2), BINARY(maximum),
+    BINARY(minimum), BINARY(squared_difference), BINARY(equal), BINARY(not_equal), BINARY(less),
+    BINARY(less_equal), BINARY(greater), BINARY(greater_equal), BINARY(logical_and),
+    BINARY(logical_or), BINARY(logical_xor), BINARY(bitwise_and), BINARY(bitwise_or),
+    BINARY(bitwise_xor), BINARY(shift_left), BINARY(shift_right),
+    TERNARY(where), TERNARY(clip),
+    REDUCTION(reduce_sum), REDUCTION(reduce_mean), REDUCTION(reduce_max), REDUCTION(reduce_min),
+    REDUCTION(reduce_prod), REDUCTION(reduce_any), REDUCTION(reduce_all),
+};
+/* clang-format on */
+
+/* A value from a typed builder, and the same call for fg_apply. */
+typedef struct Call {
+    fg_value *built;
+    const char *op;
+    const char *attributes;
+    fg_value *operands[3];
+} Call;
+
+typedef FGI_LIST(Call) Calls;
+
+static fg_value *constant_of(fg_graph *g, Array array) {
+    return fg_constant(g, array.dtype, array.shape.rank, array.shape.dims, array.data);
+}
+
+static void add_uniform_calls(Calls *calls, fg_graph *g, const Builder *builder) {
+    bool integers = strstr(builder->op, "bitwise") || strstr(builder->op, "shift");
+    fg_value *values[3];
+    Random random = {0};
+    for (int i = 0; i < 3; i++) {
+        Array array = array_of(integers ? "i32[26,13,2] 0" : "f32[26,13,2] 0");
+        fill_special(&array, &random, (int[]){1, SPECIAL_VALUES, 3}[i]);
+        values[i] = constant_of(g, array);
+    }
+    fg_value *a = values[0];
+    fg_value *b = values[1];
+    const char *op = builder->op;
+    Call call;
+    if (builder->unary) {
+        call = (Call){builder->unary(g, a), op, NULL, {a}};
+    } else if (builder->binary) {
+        call = (Call){builder->binary(g, a, b), op, NULL, {a, b}};
+    } else if (builder->ternary) {
+        call = (Call){builder->ternary(g, a, b, values[2]), op, NULL, {a, b, values[2]}};
+    } else {
+        call = (Call){builder->reduction(g, a, 0, NULL, false), op, NULL, {a}};
+        FGI_PUSH(test_arena(), *calls, call);
+        call = (Call){builder->reduction(g, a, DIMS(-1), true), op, "axes=[2], keepdims=true", {a}};
+    }
+    FGI_PUSH(test_arena(), *calls, call);
+}
+
+static Calls make_calls(fg_graph *g) {
+    fg_value *x = constant_of(g, array_of("f32[2,1,3] 0.5 -1 3 2 7 -4"));
+    fg_value *w = constant_of(g, array_of("f32[3] 1 2 3"));
+    fg_value *b = constant_of(g, array_of("f32[3] -5 0 5"));
+    fg_value *i = constant_of(g, array_of("i32[2] 2 0"));
+    fg_value *mask = NULL;
+    fg_value *positive = fg_relu_v2(g, x, &mask);
+    const int64_t before[] = {0, 1, 2};
+    const int64_t after[] = {1, 0, 0};
+    const Call special[] = {
+        {fg_cast(g, x, FG_I8), "cast", "to=i8", {x}},
+        {fg_gelu(g, x, false), "gelu", NULL, {x}},
+        {fg_gelu(g, x, true), "gelu", "approximate=true", {x}},
+        {positive, "relu_v2", NULL, {x}},
+        {fg_relu_grad_v2(g, x, mask), "relu_grad_v2", NULL, {x, fg_result(g, positive, 1)}},
+        {fg_reshape(g, x, DIMS(3, -1)), "reshape", "shape=[3,2]", {x}},
+        {fg_squeeze(g, x, 0, NULL), "squeeze", NULL, {x}},
+        {fg_squeeze(g, x, DIMS(1)), "squeeze", "axes=[1]", {x}},
+        {fg_expand_dims(g, x, DIMS(0, 4)), "expand_dims", "axes=[0,4]", {x}},
+        {fg_broadcast_to(g, x, DIMS(2, 4, 3)), "broadcast_to", "shape=[2,4,3]", {x}},
+        {fg_transpose(g, x, 0, NULL), "transpose", NULL, {x}},
+        {fg_transpose(g, x, DIMS(2, 0, 1)), "transpose", "perm=[2,0,1]", {x}},
+        {fg_slice(g, x, DIMS(1), (int64_t[]){2}, NULL, NULL), "slice", "starts=[1], ends=[2]", {x}},
+        {fg_slice(g, x, DIMS(0), (int64_t[]){3}, (int64_t[]){-1}, (int64_t[]){2}),
+         "slice",
+         "starts=[0], ends=[3], axes=[2], steps=[2]",
+         {x}},
+        {fg_concat(g, 2, (fg_value *[]){w, b}, -1), "concat", "axis=0", {w, b}},
+        {fg_pad(g, x, 3, before, after, 1.5),
+         "pad",
+         "before=[0,1,2], after=[1,0,0], value=1.5",
+         {x}},
+        {fg_gather(g, x, i, 2), "gather", "axis=2", {x, i}},
+        {fg_iota(g, DIMS(2, 3), 1, FG_U8), "iota", "shape=[2,3], axis=1, dtype=u8", {NULL}},
+        {fg_size(g, x, 2), "size", "axis=2", {x}},
+        {fg_argmax(g, x, 2, true), "argmax", "axis=2, keepdims=true", {x}},
+        {fg_argmin(g, x, 0, false), "argmin", "axis=0", {x}},
+        {fg_softmax(g, x, 0), "softmax", "axis=0", {x}},
+        {fg_log_softmax(g, x, -1), "log_softmax", NULL, {x}},
+        {fg_layer_norm(g, x, w, b, 0.5), "layer_norm", "eps=0.5", {x, w, b}},
+        {fg_layer_norm(g, x, NULL, b, 1e-5),
+         "layer_norm",
+         NULL,
+         {x, constant_of(g, array_of("f32[3] 1")), b}},
+        {fg_layer_norm(g, x, NULL, NULL, 1e-5), "layer_norm", NULL, {x}},
+        {fg_rms_norm(g, x, w, 0.5), "rms_norm", "eps=0.5", {x, w}},
+        {fg_rms_norm(g, x, NULL, 1e-6), "rms_norm", NULL, {x}},
+    };
+    Calls calls = {0};
+    for (int k = 0; k < COUNT(special); k++) {
+        FGI_PUSH(test_arena(), calls, special[k]);
+    }
+    for (int k = 0; k < COUNT(builders); k++) {
+        add_uniform_calls(&calls, g, &builders[k]);
+    }
+    MUST(fg_graph_check(g, &failure));
+    return calls;
+}
+
+bool builder_tests_cover(const char *op) {
+    Calls calls = make_calls(own_graph(MUST(fg_graph_create(reference(), NULL, &failure))));
+    for (int i = 0; i < calls.count; i++) {
+        if (strcmp(calls.items[i].op, op) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void typed_builders_equal_fg_apply(void **state) {
+    (void)state;
+    fg_graph *g = own_graph(MUST(fg_graph_create(reference(), options_of("mode=eager"), &failure)));
+    Calls calls = make_calls(g);
+    for (const Call *call = calls.items; call < calls.items + calls.count; call++) {
+        set_stage(text_of("%s(%s)", call->op, call->attributes ? call->attributes : ""));
+        int count = 0;
+        while (count < COUNT(call->operands) && call->operands[count]) {
+            count++;
+        }
+        fg_value *applied = fg_apply(g, call->op, count, call->operands, call->attributes);
+        Array want = read_tensor(call->op, MUST(fg_value_tensor(applied, &failure)));
+        Array got = read_tensor(call->op, MUST(fg_value_tensor(call->built, &failure)));
+        expect_same(&got, &want);
+    }
+}
+
+void add_builder_tests(void) {
+    ADD_TEST(typed_builders_equal_fg_apply);
+}

@@ -1,0 +1,36 @@
+/* Every public op in every type that it takes, against the reference interpreter. */
+#include "ops.h"
+#include "support/bounds.h"
+
+void check_against_reference(const Script *script) {
+    Outcome outcome = run_script(device(), script, FUSED);
+    expect_ops_agree(script, values_by_node(script, &outcome));
+}
+
+bool type_is_tested(fg_dtype dtype) {
+    return !quick() || dtype == FG_BOOL || dtype == FG_I32 || dtype == FG_F16 || dtype == FG_F32;
+}
+
+void add_output(Text *text, const char *expression) {
+    size_t number = text->length;
+    fgi_text_add(text, "y%zu = %s\noutput y%zu\n", number, expression, number);
+}
+
+static void every_op_has_a_case(void **state) {
+    (void)state;
+    assert_non_null(fg_op_name(0));
+    for (int i = 0; fg_op_name(i); i++) {
+        const char *op = fg_op_name(i);
+        EXPECT(elementwise_tests_cover(op) || shaped_tests_cover(op), "no test runs %s", op);
+        EXPECT(builder_tests_cover(op), "no test calls fg_%s", op);
+    }
+}
+
+int main(int argc, char **argv) {
+    start_suite();
+    ADD_TEST(every_op_has_a_case);
+    add_elementwise_tests();
+    add_shaped_tests();
+    add_builder_tests();
+    return finish_suite(argc, argv);
+}

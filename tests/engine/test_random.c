@@ -1,0 +1,141 @@
+/* Seeded random graphs: fusion, alignment and threads do not change the answer.
+ *
+ * A float sum may round differently when fused, and an op after it may magnify that without bound.
+ * So each sum is an output, and the eager run that judges a compiled one carries on from the
+ * compiled run's sums. The sums are then held to their error bounds, and all else to the bit. */
+#include "random_graph.h"
+#include "support/bounds.h"
+
+#include <inttypes.h>
+
+static uint64_t seed_of(int round) {
+    return (uint64_t)(environment_number("FUSEGRAPH_TEST_SEED", 1) + round);
+}
+
+static void check_mode(const Script *script, Mode mode) {
+    const Graph *graph = &script->graph;
+    Outcome outcome = run_script(device(), script, mode);
+    Array *sums = values_by_node(script, &outcome);
+    for (NodeId id = 0; id < graph->nodes.count; id++) {
+        if (!depends_on_order(fgi_node(graph, id))) {
+            sums[id].data = NULL;
+        }
+    }
+    Array *values = trace_script(device(), script, sums);
+    for (NodeId id = 0; id < graph->nodes.count; id++) {
+        if (sums[id].data) {
+            values[id] = sums[id];
+        }
+    }
+    /* First, so that a wrong op is named, rather than an output that follows from it. */
+    expect_ops_agree(script, values);
+    for (int i = 0; i < outcome.results.count; i++) {
+        expect_same(&outcome.results.items[i], &values[result_node(script, i)]);
+    }
+}
+
+static void a_random_graph_gives_the_same_bits_in_every_mode(void **state) {
+    uint64_t seed = seed_of((int)(intptr_t)*state);
+    Script *script = random_script(seed, 6 + (int)(seed % 10), false);
+    for (Mode mode = FUSED; mode < MODE_COUNT; mode++) {
+        check_mode(script, mode);
+    }
+    script->misaligned = true;
+    check_mode(script, FUSED);
+}
+
+static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
+    (void)state;
+    bool ops[OP_COUNT] = {0};
+    bool types[FG_F64 + 1] = {0};
+    int empty = 0;
+    int scalar = 0;
+    int assigns = 0;
+    for (uint64_t seed = 1; seed <= 300; seed++) {
+        const Graph *graph = &random_script(seed, 12, false)->graph;
+        for (NodeId id = 0; id < graph->nodes.count; id++) {
+            const Node *node = fgi_node(graph, id);
+            ops[node->op] = types[node->dtype] = true;
+            empty += fgi_count(node->shape) == 0;
+            scalar += node->shape.rank == 0 && node->operand_count > 0;
+        }
+        assigns += graph->assigns.count;
+        release_test_memory();
+    }
+    for (Op op = 0; op < OP_COUNT; op++) {
+        EXPECT(ops[op] || fgi_ops[op].internal, "no graph has %s", fgi_ops[op].name);
+    }
+    for (fg_dtype dtype = FG_BOOL; dtype <= FG_F64; dtype++) {
+        EXPECT(types[dtype], "no graph has %s", fg_dtype_name(dtype));
+    }
+    assert_true(empty > 0 && scalar > 0 && assigns > 0);
+}
+
+/* ---- Threads ---- */
+
+static void check_thread_counts(const Script *script) {
+    Outcome serial = run_script(open_context("threads=1"), script, FUSED);
+    static const int counts[] = {2, 7};
+    for (int i = 0; i < COUNT(counts); i++) {
+        fg_context *context = open_context(text_of("threads=%d", counts[i]));
+        Outcome threaded = run_script(context, script, FUSED);
+        set_stage(text_of("%d threads against 1", counts[i]));
+        for (int k = 0; k < serial.results.count; k++) {
+            expect_same(&threaded.results.items[k], &serial.results.items[k]);
+        }
+    }
+}
+
+static void a_large_random_graph_ignores_the_thread_count(void **state) {
+    Script *script = random_script(seed_of((int)(intptr_t)*state), 8, true);
+    check_thread_counts(script);
+    check_mode(script, FUSED);
+}
+
+typedef struct Sum {
+    const char *name;
+    const char *x;
+    const char *graph;
+} Sum;
+
+static const Sum sums[] = {
+    {"threads_do_not_change_a_full_sum", "x f32[1000003]",
+     "output s = reduce_sum(exp(x)), m = reduce_mean(x), p = reduce_prod(add(mul(x, 1e-3), 1))"},
+    {"threads_do_not_change_column_sums", "x f32[1021,517]", "output y = reduce_sum(x, axes=[0])"},
+    {"threads_do_not_change_narrow_columns", "x f32[200003,3]",
+     "output y = reduce_sum(x, axes=[0])"},
+    {"threads_do_not_change_many_rows", "x f32[1021,517]",
+     "output y = layer_norm(x), z = softmax(x)"},
+    {"threads_do_not_change_few_long_rows", "x f32[3,200003]",
+     "output y = rms_norm(x), z = log_softmax(x), i = argmax(round(x), axis=1)"},
+    {"threads_do_not_change_split_axes", "x f64[61,67,71]",
+     "output y = reduce_sum(x, axes=[0,2]), z = reduce_mean(x, axes=[1])"},
+    {"threads_do_not_change_a_mask", "x f32[500009]", "y, mask = relu_v2(sin(x))\noutput y, mask"},
+};
+
+static void a_sum_ignores_the_thread_count(void **state) {
+    const Sum *row = *state;
+    check_thread_counts(script_with_inputs(row->x, row->graph));
+}
+
+static void add_rounds(const char *name, CMUnitTestFunction test, int usual) {
+    for (int round = 0; round < rounds(usual); round++) {
+        add_test(text_of("%s_%" PRIu64, name, seed_of(round)), test, (void *)(intptr_t)round);
+    }
+}
+
+int main(int argc, char **argv) {
+    start_suite();
+    /* Each op of a graph is a kernel to compile in eager mode. */
+    int graphs = simulator() ? 8 : 32;
+    if (device_is("reference")) {
+        ADD_TEST(the_graphs_reach_every_op_type_and_kind_of_shape);
+        graphs = 200;
+    }
+    add_rounds("random_graph", a_random_graph_gives_the_same_bits_in_every_mode, graphs);
+    if (device_is("cpu")) {
+        add_rounds("large_random_graph", a_large_random_graph_ignores_the_thread_count, 4);
+        ADD_TABLE(a_sum_ignores_the_thread_count, sums);
+    }
+    return finish_suite(argc, argv);
+}
