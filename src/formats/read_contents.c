@@ -1,0 +1,231 @@
+/* Reads the elements of a constant or parameter: one to fill with, a list, or a .npy file. */
+#include "formats/reader.h"
+
+#include "base/files.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static fg_status read_element(Lexer *lexer, fg_dtype dtype, Bits *bits, fg_error **error) {
+    Number number = {0};
+    bool truth = false;
+    if (fgi_at_truth(lexer, &truth)) {
+        number = fgi_integer(truth);
+    } else if (!fgi_at_number(lexer, &number)) {
+        return fgi_unexpected(lexer, "a number, true or false", error);
+    }
+    if (fgi_is_float(dtype)) {
+        const bool minus_zero = *lexer->at == '-' && number.natural == 0;
+        number = minus_zero ? fgi_real(-0.0) : number;
+    } else if (!fgi_holds(dtype, number) || (lexer->kind == TOKEN_NUMBER && lexer->oversized)) {
+        return fgi_fail_at(lexer, lexer->at, error, FG_ERROR_TYPE, "%s does not fit %s",
+                           fgi_token_text(lexer), fg_dtype_name(dtype));
+    } else if (number.kind == NUMBER_REAL && fabs(number.real) >= 0x1p53) {
+        return fgi_fail_at(lexer, lexer->at, error, FG_ERROR_TYPE,
+                           "%s may have lost digits; write it as a whole number for %s",
+                           fgi_token_text(lexer), fg_dtype_name(dtype));
+    }
+    *bits = fgi_encode(number, dtype);
+    return fgi_lexer_advance(lexer, error);
+}
+
+/* ---- Lists ---- */
+
+typedef struct Elements {
+    fg_dtype dtype;
+    Shape shape;
+    void *data; /* NULL if they are only being counted */
+    int64_t wanted;
+    int64_t count;
+} Elements;
+
+static fg_status read_next_element(Lexer *lexer, Elements *elements, fg_error **error) {
+    Bits bits = 0;
+    FGI_TRY(read_element(lexer, elements->dtype, &bits, error));
+    if (elements->data && elements->count < elements->wanted) {
+        fgi_store_bits(elements->data, elements->count, elements->dtype, bits);
+    }
+    elements->count++;
+    return FG_OK;
+}
+
+static fg_status read_flat_list(Lexer *lexer, Elements *elements, fg_error **error) {
+    const char *at = lexer->at;
+    FGI_TRY(fgi_lexer_advance(lexer, error));
+    while (!fgi_at_symbol(lexer, ']')) {
+        FGI_TRY(read_next_element(lexer, elements, error));
+        FGI_TRY(fgi_lexer_separator(lexer, ']', error));
+    }
+    if (elements->count != elements->wanted) {
+        return fgi_fail_at(lexer, at, error, FG_ERROR_SHAPE,
+                           "%s needs %" PRId64 " value%s, but the list has %" PRId64 "%s",
+                           fgi_type_text(elements->dtype, elements->shape, NULL).chars,
+                           elements->wanted, elements->wanted == 1 ? "" : "s", elements->count,
+                           elements->count == 1 ? "; a value to fill with has no brackets" : "");
+    }
+    return fgi_lexer_advance(lexer, error);
+}
+
+/* The recursion is as deep as the rank. */
+static fg_status read_nested_list(Lexer *lexer, Elements *elements, int axis, fg_error **error) {
+    const Shape shape = elements->shape;
+    const char *at = lexer->at;
+    if (fgi_at_symbol(lexer, '[') != (axis < shape.rank)) {
+        return fgi_fail_at(lexer, at, error, FG_ERROR_SHAPE,
+                           "the values of %s are one flat list, or lists nested %d deep",
+                           fgi_type_text(elements->dtype, shape, NULL).chars, shape.rank);
+    }
+    if (axis == shape.rank) {
+        return read_next_element(lexer, elements, error);
+    }
+    FGI_TRY(fgi_lexer_advance(lexer, error));
+    int64_t count = 0;
+    for (; !fgi_at_symbol(lexer, ']'); count++) {
+        FGI_TRY(read_nested_list(lexer, elements, axis + 1, error));
+        FGI_TRY(fgi_lexer_separator(lexer, ']', error));
+    }
+    if (count != shape.dims[axis]) {
+        return fgi_fail_at(lexer, at, error, FG_ERROR_SHAPE,
+                           "axis %d of %s has extent %" PRId64 ", but this list has %" PRId64, axis,
+                           fgi_type_text(elements->dtype, shape, NULL).chars, shape.dims[axis],
+                           count);
+    }
+    return fgi_lexer_advance(lexer, error);
+}
+
+static fg_status read_list(Reader *reader, fg_dtype dtype, Shape shape, HostArray **array,
+                           fg_error **error) {
+    Lexer *lexer = &reader->lexer;
+    Elements elements = {.dtype = dtype, .shape = shape, .wanted = fgi_count(shape)};
+    /* A shape that the rest of the text is too short to fill gets its error without the memory. */
+    if (strnlen(lexer->at, (size_t)elements.wanted) == (size_t)elements.wanted) {
+        FGI_TRY(fgi_located(lexer, lexer->at, fgi_array_create(dtype, shape, NULL, array, error),
+                            error));
+        fgi_array_adopt(reader->scratch, *array);
+        elements.data = (*array)->data;
+    }
+    return fgi_lexer_peek(lexer) == '[' ? read_nested_list(lexer, &elements, 0, error)
+                                        : read_flat_list(lexer, &elements, error);
+}
+
+/* ---- Files ---- */
+
+static bool climbs(const char *path) {
+    for (const char *part = path; *part; part += strspn(part, "/")) {
+        const size_t length = strcspn(part, "/");
+        if (length == 2 && part[0] == '.' && part[1] == '.') {
+            return true;
+        }
+        part += length;
+    }
+    return false;
+}
+
+static bool lies_inside(const char *path, const char *folder) {
+    const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
+}
+
+/* A graph from someone else must not be able to read the user's other files. */
+static fg_status resolve_path(const Reader *reader, const char *name, char resolved[PATH_MAX],
+                              fg_error **error) {
+    if (name[0] == '/' || climbs(name)) {
+        return fgi_fail(error, FG_ERROR_IO,
+                        "'%s' is not inside the graph's folder; the path must be relative and "
+                        "without '..'",
+                        name);
+    }
+    char folder[PATH_MAX];
+    struct stat info;
+    const char *path = fgi_format(reader->scratch, "%s/%s", reader->folder, name);
+    if (!realpath(reader->folder, folder) || !realpath(path, resolved) ||
+        stat(resolved, &info) != 0) {
+        return fgi_fail_errno(error, "open", path);
+    }
+    if (!lies_inside(resolved, folder)) {
+        return fgi_fail(error, FG_ERROR_IO,
+                        "'%s' is not inside the graph's folder: a symbolic link leads out of it",
+                        name);
+    }
+    if (!S_ISREG(info.st_mode)) {
+        return fgi_fail(error, FG_ERROR_IO, "'%s' is not a regular file", name);
+    }
+    return FG_OK;
+}
+
+static fg_status load_as(const char *path, fg_dtype dtype, HostArray **array, fg_error **error) {
+    HostArray *stored = NULL;
+    FGI_TRY(fgi_npy_read(path, &stored, error));
+    if (stored->dtype == dtype) {
+        *array = stored;
+        return FG_OK;
+    }
+    const fg_status status = fgi_array_convert(stored, dtype, array, error);
+    fgi_array_release(stored);
+    return status;
+}
+
+/* Leaves that name the same file share its memory. */
+static fg_status load_file(Reader *reader, const char *name, fg_dtype dtype, Shape shape,
+                           HostArray **array, fg_error **error) {
+    if (!reader->folder) {
+        return fgi_fail(error, FG_ERROR_IO,
+                        "file(\"...\") works only in a graph that is loaded from a file");
+    }
+    char path[PATH_MAX];
+    FGI_TRY(resolve_path(reader, name, path, error));
+    const char *key = fgi_format(reader->scratch, "%s %s", fg_dtype_name(dtype), path);
+    const int known = fgi_names_find(&reader->file_keys, key);
+    if (known >= 0) {
+        *array = reader->file_arrays.items[known];
+    } else {
+        FGI_TRY(load_as(path, dtype, array, error));
+        fgi_array_adopt(reader->scratch, *array);
+        fgi_names_add(reader->scratch, &reader->file_keys, key);
+        FGI_PUSH(reader->scratch, reader->file_arrays, *array);
+    }
+    if (!fgi_same_shape((*array)->shape, shape)) {
+        return fgi_fail(error, FG_ERROR_SHAPE, "'%s' has the shape %s, but %s is declared", name,
+                        fgi_type_text(FG_DTYPE_INVALID, (*array)->shape, NULL).chars,
+                        fgi_type_text(dtype, shape, NULL).chars);
+    }
+    return FG_OK;
+}
+
+static fg_status read_file_call(Reader *reader, fg_dtype dtype, Shape shape, HostArray **array,
+                                fg_error **error) {
+    Lexer *lexer = &reader->lexer;
+    FGI_TRY(fgi_lexer_advance(lexer, error));
+    FGI_TRY(fgi_lexer_expect(lexer, '(', error));
+    if (lexer->kind != TOKEN_QUOTED) {
+        return fgi_unexpected(lexer, "a path in double quotes", error);
+    }
+    const fg_status status = load_file(reader, lexer->name.chars, dtype, shape, array, error);
+    FGI_TRY(fgi_located(lexer, lexer->at, status, error));
+    FGI_TRY(fgi_lexer_advance(lexer, error));
+    FGI_TRY(fgi_lexer_separator(lexer, ')', error));
+    return fgi_lexer_expect(lexer, ')', error);
+}
+
+fg_status fgi_read_contents(Reader *reader, fg_dtype dtype, Shape shape, Contents *contents,
+                            fg_error **error) {
+    Lexer *lexer = &reader->lexer;
+    *contents = (Contents){.given = true};
+    const bool listed = fgi_at_symbol(lexer, '[');
+    if (!listed && !fgi_at_word(lexer, "file")) {
+        return read_element(lexer, dtype, &contents->fill, error);
+    }
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (fgi_is_symbolic(shape.dims[axis])) {
+            return fgi_fail_at(lexer, lexer->at, error, FG_ERROR_SHAPE,
+                               "%s has a named dimension, so it takes one value to fill with",
+                               fgi_type_text(dtype, shape, &reader->graph->dim_names).chars);
+        }
+    }
+    return listed ? read_list(reader, dtype, shape, &contents->array, error)
+                  : read_file_call(reader, dtype, shape, &contents->array, error);
+}

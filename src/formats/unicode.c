@@ -1,0 +1,75 @@
+/* Decoding UTF-8, and converting UTF-16 to it. */
+#include "formats/unicode.h"
+
+#include <string.h>
+
+enum { HIGH_SURROGATES = 0xD800, LOW_SURROGATES = 0xDC00, SURROGATES_END = 0xE000 };
+
+static bool is_surrogate(uint32_t code) {
+    return code >= HIGH_SURROGATES && code < SURROGATES_END;
+}
+
+static int utf8_length(uint32_t code) {
+    return 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+}
+
+int fgi_utf8_decode(const char *chars, uint32_t *code) {
+    const unsigned char *bytes = (const unsigned char *)chars;
+    *code = bytes[0];
+    if (bytes[0] < 0x80) {
+        return 1;
+    }
+    if (bytes[0] < 0xC0 || bytes[0] >= 0xF8) {
+        return 0;
+    }
+    const int length = 2 + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
+    *code &= 0x7FU >> length;
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80) {
+            return 0;
+        }
+        *code = *code << 6 | (bytes[i] & 0x3FU);
+    }
+    return utf8_length(*code) == length && *code <= 0x10FFFF && !is_surrogate(*code) ? length : 0;
+}
+
+static void append_utf8(Text *text, uint32_t code) {
+    static const unsigned char leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    const int length = utf8_length(code);
+    char chars[4];
+    for (int i = length - 1; i > 0; i--) {
+        chars[i] = (char)(0x80 | (code & 0x3F));
+        code >>= 6;
+    }
+    chars[0] = (char)(leads[length] | code);
+    fgi_text_append(text, chars, (size_t)length);
+}
+
+bool fgi_is_utf16(const char *bytes, size_t size) {
+    return size >= 2 && (memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0);
+}
+
+static uint32_t utf16_unit(const char *bytes, size_t at) {
+    const unsigned char *pair = (const unsigned char *)bytes + at;
+    const int high = bytes[0] == '\xFF';
+    return (uint32_t)pair[high] << 8 | pair[1 - high];
+}
+
+bool fgi_append_utf16(Text *text, const char *bytes, size_t size) {
+    if (size % 2 != 0) {
+        return false;
+    }
+    for (size_t at = 2; at < size; at += 2) {
+        uint32_t code = utf16_unit(bytes, at);
+        if (is_surrogate(code)) {
+            at += 2;
+            const uint32_t low = at < size ? utf16_unit(bytes, at) : 0;
+            if (code >= LOW_SURROGATES || low < LOW_SURROGATES || low >= SURROGATES_END) {
+                return false;
+            }
+            code = 0x10000 + ((code - HIGH_SURROGATES) << 10) + (low - LOW_SURROGATES);
+        }
+        append_utf8(text, code);
+    }
+    return true;
+}
