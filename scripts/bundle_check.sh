@@ -1,0 +1,121 @@
+#!/usr/bin/env bash
+# A bundle's `check` script: tests and times fusegraph on a real GPU, and ends with a table.
+set -uo pipefail
+shopt -s nullglob
+
+usage() {
+  cat <<'TEXT'
+usage: check [--logs FOLDER] [--limit SECONDS] [--device NAME] [tests] [sanitizer] [bench] [peers]
+  --logs FOLDER    where the logs go (./check-logs)
+  --limit SECONDS  the time for each program, in place of limits that add up to under 8 minutes
+  --device NAME    cuda, or cpu to try the bundle out without a GPU
+With no step named, all four run.
+TEXT
+}
+
+bundle=$(cd "$(dirname "$0")" && pwd)
+logs=$PWD/check-logs
+limit=
+device=cuda
+steps=()
+while [[ $# -gt 0 ]]; do
+  case $1 in
+    --logs) logs=${2:?--logs needs a folder} && shift ;;
+    --limit) limit=${2:?--limit needs a number of seconds} && shift ;;
+    --device) device=${2:?--device needs a name} && shift ;;
+    tests | sanitizer | bench | peers) steps+=("$1") ;;
+    -h | --help) usage && exit ;;
+    *) usage >&2 && exit 2 ;;
+  esac
+  shift
+done
+[[ ${#steps[@]} -gt 0 ]] || steps=(tests sanitizer bench peers)
+
+mkdir -p "$logs" && scratch=$(mktemp -d) || exit
+trap 'rm -rf "$scratch"' EXIT
+results=$logs/summary.txt
+: >"$results"
+
+toolkit=${CUDA_HOME:-/usr/local/cuda}
+PATH=$PATH:$toolkit/bin
+# Only our own programs get this environment: PyTorch brings libraries of the same names.
+ours=(env "LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$bundle/lib:$toolkit/lib64"
+  "FUSEGRAPH_CACHE_DIR=$scratch/cache" "FUSEGRAPH_TEST_DEVICE=$device"
+  "FUSEGRAPH_TEST_WORKLOADS=$bundle/workloads")
+suite=("$bundle/bin/fusegraph" bench --device "$device" --suite "$bundle/workloads")
+
+record() {
+  printf '%-34s %-8s %s\n' "$1" "$2" "$3" >>"$results"
+}
+
+# attempt NAME SECONDS COMMAND...: runs the command into NAME.log, and records how it ended.
+attempt() {
+  local name=$1 log=$logs/$1.log start=$SECONDS verdict passes
+  timeout --kill-after=3 "${limit:-$2}" "${@:3}" >"$log" 2>&1 </dev/null
+  case $? in
+    0) verdict=passed ;;
+    77) verdict=skipped ;;
+    124 | 137) verdict=TIMEOUT ;;
+    *) verdict=FAILED ;;
+  esac
+  passes=$(grep -c '^\[ *OK \]' "$log") || passes=
+  record "$name" "$verdict" "$((SECONDS - start)) s${passes:+, $passes tests passed}"
+  if [[ $verdict != passed ]]; then
+    printf '%s: %s\n%s\n' "$name" "$verdict" \
+      "$(grep -vE '^\[ *(RUN|OK) *\]' "$log" | tail -n 8 | cut -c 1-200)"
+  fi
+}
+
+step_tests() {
+  local program
+  for program in "$bundle"/tests/*; do
+    attempt "${program##*/}" 130 "${ours[@]}" "$program" &
+  done
+  wait
+}
+
+step_sanitizer() {
+  if [[ $device != cuda ]] || ! command -v compute-sanitizer >/dev/null; then
+    record sanitizer skipped "needs a GPU and compute-sanitizer"
+    return
+  fi
+  local tool program sanitizer
+  for tool in memcheck racecheck; do
+    # Some tests make CUDA calls fail on purpose.
+    sanitizer=("${ours[@]}" FUSEGRAPH_TEST_QUICK=1
+      compute-sanitizer --tool "$tool" --error-exitcode 9 --report-api-errors no)
+    for program in "$bundle"/tests/*{cases,random}*; do
+      attempt "$tool-${program##*/}" 80 "${sanitizer[@]}" "$program" &
+    done
+    attempt "$tool-workloads" 80 "${sanitizer[@]}" "${suite[@]}" --filter /small &
+  done
+  wait
+}
+
+step_bench() {
+  attempt bench 90 "${ours[@]}" "${suite[@]}"
+  attempt bench-compile 15 "${ours[@]}" "${suite[@]}" --filter mul_square_add/small --compile
+  grep -hv '^\[' "$logs/bench.log" "$logs/bench-compile.log"
+}
+
+step_peers() {
+  if [[ $device != cuda ]] ||
+    ! python3 -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))'; then
+    record peers skipped "needs a GPU and PyTorch"
+    return
+  fi
+  attempt peers 140 python3 -u "$bundle/torch_peer.py" --json "$logs/peers.json" \
+    --seconds $((${limit:-140} - 30))
+  tail -n 30 "$logs/peers.log" | cut -c 1-200
+}
+
+if ! "${ours[@]}" "$bundle/bin/fusegraph" info --device "$device" 2>&1 | tee "$logs/info.log"; then
+  exit 1
+fi
+for step in "${steps[@]}"; do
+  echo "== $step"
+  "step_$step"
+done
+echo "== summary, after $SECONDS s; the logs are in $logs"
+cat "$results"
+! grep -qE ' (FAILED|TIMEOUT) ' "$results"

@@ -1,0 +1,65 @@
+"""Makes BUILD/bundle/: the command, device tests and workloads, for a bare machine with a GPU."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LIMIT_BYTES = 50_000_000
+# The machine has its own C library and CUDA; these it may lack.
+CARRIED_LIBRARY = re.compile(r"(lib(?:cmocka|gomp|omp|fusegraph)\S*) => (.+) \(0x")
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def device_test_programs(build: Path) -> set[Path]:
+    tests = json.loads(output_of("meson", "introspect", "--tests", build))
+    programs = {
+        Path(test["cmd"][0]).resolve()
+        for test in tests
+        if any(suite.endswith(":device") for suite in test["suite"])
+    }
+    # A test that this build must skip is a Python one-liner, and no program of ours.
+    return {program for program in programs if build in program.parents}
+
+
+def copy_stripped(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    output_of("strip", "--strip-unneeded", "-o", target, source.resolve())
+
+
+def copy_program(program: Path, folder: Path, bundle: Path) -> None:
+    copy_stripped(program, folder / program.name)
+    for name, path in CARRIED_LIBRARY.findall(output_of("ldd", program)):
+        copy_stripped(Path(path), bundle / "lib" / name)
+
+
+def main(build: Path) -> None:
+    bundle = build / "bundle"
+    programs = device_test_programs(build)
+    if not programs:
+        sys.exit("bundle: the build has no tests in the suite `device`")
+    if len({program.name for program in programs}) < len(programs):
+        sys.exit("bundle: two device test programs have the same name")
+
+    shutil.rmtree(bundle, ignore_errors=True)
+    copy_program(build / "tools/fusegraph", bundle / "bin", bundle)
+    for program in programs:
+        copy_program(program, bundle / "tests", bundle)
+    shutil.copytree(ROOT / "tools/workloads", bundle / "workloads")
+    shutil.copy(ROOT / "scripts/bundle_check.sh", bundle / "check")
+    shutil.copy(ROOT / "scripts/torch_peer.py", bundle)
+
+    size = sum(path.stat().st_size for path in bundle.rglob("*"))
+    if size >= LIMIT_BYTES:
+        sys.exit(f"bundle: {size} bytes is past the limit of {LIMIT_BYTES}")
+    print(f"{bundle}: {len(programs)} test programs, {size / 1e6:.1f} MB; run its `check` script")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# Sourced by ./dev: finds out which packages are missing, and installs them where it may.
+# shellcheck disable=SC2034 # ./dev reads these variables
+
+build_packages=(meson ninja-build pkg-config gcc libc6-dev)
+test_packages=(g++ libcmocka-dev)
+lint_packages=(clang clang-format clang-tidy libomp-dev shellcheck python3-venv)
+python_linters=(ruff==0.17.8 mypy==2.5.0)
+packages_changed=no
+
+die() {
+  printf 'dev: %s\n' "$*" >&2
+  exit 1
+}
+
+c_compiler() {
+  command -v cc || command -v gcc || command -v clang
+}
+
+# Whether what a package provides is here, however it was installed.
+have() {
+  case $1 in
+    ninja-build) command -v ninja ;;
+    gcc) c_compiler ;;
+    g++) command -v g++ || command -v c++ ;;
+    libc6-dev) "$(c_compiler)" -E -x c - <<<'#include <stdio.h>' ;;
+    libomp-dev) clang -fopenmp -E -x c - <<<'#include <omp.h>' ;;
+    libcmocka-dev) pkg-config --exists cmocka ;;
+    python3-venv) python3 -c 'import ensurepip, venv' ;;
+    *) command -v "$1" ;;
+  esac >/dev/null 2>&1
+}
+
+# Prints those of the packages that are missing.
+missing_among() {
+  local package
+  for package in "$@"; do
+    have "$package" || echo "$package"
+  done
+}
+
+# Stops, with the command to run, unless all the packages are here.
+require() {
+  local missing
+  mapfile -t missing < <(missing_among "$@")
+  [[ ${#missing[@]} -eq 0 ]] ||
+    die "cannot go on without ${missing[*]}; on Debian: sudo apt-get install ${missing[*]}"
+}
+
+install_packages() {
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  command -v apt-get >/dev/null || return 1
+  if [[ $EUID -ne 0 ]]; then
+    sudo -n true 2>/dev/null || return 1
+    apt=(sudo -n "${apt[@]}")
+  fi
+  echo "dev: installing $*" >&2
+  # One unreachable source fails the update, though the others may serve.
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
+# Installs what is missing of the packages. Failing that, goes on if a build is possible.
+set_up() {
+  local missing
+  mapfile -t missing < <(missing_among "$@")
+  if [[ ${#missing[@]} -gt 0 ]]; then
+    if install_packages "${missing[@]}"; then
+      packages_changed=yes
+    else
+      echo "dev: could not install what is missing; run: sudo apt-get install ${missing[*]}" >&2
+    fi
+  fi
+  require meson ninja-build gcc libc6-dev
+}
+
+install_python_linters() {
+  local stamp=build/venv/installed.txt
+  if [[ ! -f $stamp || $(<"$stamp") != "${python_linters[*]}" ]]; then
+    echo "dev: installing ${python_linters[*]} into build/venv" >&2
+    python3 -m venv build/venv
+    build/venv/bin/pip install --quiet "${python_linters[@]}"
+    echo "${python_linters[*]}" >"$stamp"
+  fi
+}
