@@ -1,0 +1,26 @@
+# The type and shape rules, the base layer's numbers, and the reference interpreter's memory plan.
+
+graph_builder = static_library('graph_builder', 'builder.c', dependencies: [internal_dep, cmocka_dep])
+
+graph_tests = {
+  'building': [],
+  'interpreter': [],
+  'numbers': [],
+  'op_docs': files('../../docs/ops.md'),
+  'shapes': [],
+  'types': [],
+}
+
+foreach name, arguments : graph_tests
+  test(
+    'graph_' + name,
+    executable(
+      'test_' + name,
+      'test_' + name + '.c',
+      dependencies: [internal_dep, cmocka_dep],
+      link_with: graph_builder,
+    ),
+    args: arguments,
+    suite: 'graph',
+  )
+endforeach
