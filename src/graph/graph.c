@@ -144,6 +144,7 @@ static const Attribute *copy_attributes(Arena *arena, int count, const Attribute
 fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *operands,
                           const Attribute *attributes, NodeId *id, fg_error **error) {
     const OpInfo *info = &fgi_ops[op];
+    const int result_count = info->results;
     Attribute completed[MAX_ATTRIBUTES];
     int attribute_count = 0;
     for (int i = 0; info->attributes[i].name; i++) {
@@ -156,11 +157,11 @@ fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *
                  .operands = operands,
                  .attributes = completed};
     FGI_TRY(fgi_check_application(graph, &node, graph->nodes.count, error));
-    FGI_TRY(check_room(graph, info->results, error));
+    FGI_TRY(check_room(graph, result_count, error));
 
     Node results[MAX_RESULTS];
     int64_t dims[MAX_RESULTS][FG_MAX_RANK];
-    for (int i = 0; i < info->results; i++) {
+    for (int i = 0; i < result_count; i++) {
         results[i] = node;
         results[i].result = i;
         FGI_TRY(fgi_infer(graph, &results[i], dims[i], error));
@@ -169,7 +170,7 @@ fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *
     Arena *arena = graph->arena;
     node.operands = fgi_copy(arena, operands, (size_t)operand_count, sizeof *operands);
     node.attributes = copy_attributes(arena, attribute_count, completed);
-    for (int i = 0; i < info->results; i++) {
+    for (int i = 0; i < result_count; i++) {
         results[i].operands = node.operands;
         results[i].attributes = node.attributes;
         if (results[i].shape.dims == dims[i]) {
@@ -177,11 +178,11 @@ fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *
         }
     }
     /* Growing first leaves nothing that could fail between one result and the next. */
-    if (graph->nodes.capacity - graph->nodes.count < info->results) {
+    if (graph->nodes.capacity - graph->nodes.count < result_count) {
         graph->nodes.items =
             fgi_list_grow(arena, graph->nodes.items, &graph->nodes.capacity, sizeof(Node));
     }
-    for (int i = 0; i < info->results; i++) {
+    for (int i = 0; i < result_count; i++) {
         graph->nodes.items[graph->nodes.count++] = results[i];
     }
     *id = node.origin;

@@ -204,8 +204,8 @@ void fgi_evaluate_softmax(const Evaluation *evaluation) {
 void fgi_evaluate_norm(const Evaluation *evaluation) {
     enum { X, WEIGHT, BIAS, MOST_OPERANDS };
     const Node *node = evaluation->node;
-    View views[MOST_OPERANDS];
-    for (int k = 0; k < node->operand_count; k++) {
+    View views[MOST_OPERANDS] = {fgi_operand_view(evaluation, X)};
+    for (int k = WEIGHT; k < node->operand_count; k++) {
         const View own = fgi_operand_view(evaluation, k);
         views[k] = fgi_broadcast_view(&own, node->shape);
     }
@@ -219,7 +219,8 @@ void fgi_evaluate_norm(const Evaluation *evaluation) {
         for (int64_t first = row.first; first < row.end; first += BATCH) {
             const int count = fgi_batch_size(first, row.end);
             Cell cells[MOST_OPERANDS][BATCH];
-            for (int k = 0; k < node->operand_count; k++) {
+            fgi_read_cells(&views[X], first, count, cells[X]);
+            for (int k = WEIGHT; k < node->operand_count; k++) {
                 fgi_read_cells(&views[k], first, count, cells[k]);
             }
             for (int i = 0; i < count; i++) {
