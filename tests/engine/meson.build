@@ -11,9 +11,25 @@ engine_sources = {
   ),
   'ops': files('ops_builders.c', 'ops_elementwise.c', 'ops_shaped.c', 'test_ops.c'),
   'random': files('random_graph.c', 'test_random.c'),
+  'api': files(
+    'api_binding.c',
+    'api_costs.c',
+    'api_dumps.c',
+    'api_eager.c',
+    'api_errors.c',
+    'api_state.c',
+    'api_streams.c',
+    'test_api.c',
+  ),
+  'cuda_code': files('test_cuda_code.c'),
   'large': files('test_large.c'),
 }
-engine_link_args = {}
+
+# api_costs.c counts the library's calls to these.
+wrap_allocators = []
+foreach name : ['malloc', 'calloc', 'realloc', 'posix_memalign', 'aligned_alloc', 'mmap', 'mmap64']
+  wrap_allocators += '-Wl,--wrap=' + name
+endforeach
 
 engine_programs = {}
 foreach name, sources : engine_sources
@@ -22,7 +38,7 @@ foreach name, sources : engine_sources
       'test_' + name,
       sources,
       dependencies: support_dep,
-      link_args: engine_link_args.get(name, []),
+      link_args: name == 'api' ? wrap_allocators : [],
     ),
   }
 endforeach
@@ -42,12 +58,13 @@ endforeach
 
 # Each run is [program, place, suites].
 engine_runs = []
-foreach name : ['cases', 'ops', 'random']
+foreach name : ['cases', 'ops', 'random', 'api']
   foreach place : ['cpu', 'reference', 'cuda', 'gpu']
     engine_runs += [[name, place, ['device', place]]]
   endforeach
 endforeach
 engine_runs += [['large', 'cpu', ['large']], ['large', 'gpu', ['large', 'gpu']]]
+engine_runs += [['cuda_code', 'cpu', ['cuda_code']], ['cuda_code', 'cuda', ['cuda_code', 'cuda']]]
 
 foreach run : engine_runs
   name = run[0]

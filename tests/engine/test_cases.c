@@ -43,7 +43,9 @@ static void check_workload(void **state) {
     const Workload *workload = *state;
     Script *script = read_workload(workload, 48);
     Outcome want = run_script(reference(), script, FUSED);
-    for (Mode mode = FUSED; mode <= (quick() ? FUSED : UNFUSED); mode++) {
+    /* Unfused, adam is a thousand launches, which the simulator takes long over. */
+    bool fused_only = quick() || (simulator() && workload->one_size);
+    for (Mode mode = FUSED; mode <= (fused_only ? FUSED : UNFUSED); mode++) {
         Outcome got = run_script(device(), script, mode);
         expect_results(got.results, want.results, workload->tolerance);
         if (mode == FUSED) {

@@ -1,0 +1,36 @@
+/* The parts of the test of the public API. */
+#ifndef FG_TESTS_API_H
+#define FG_TESTS_API_H
+
+#include "support/script.h"
+
+/* Takes x, f32[4], and gives y = x * x + 1. */
+#define SQUARE_PLUS_ONE "x = input f32[4]\noutput y = add(square(x), 1)"
+
+static inline void bind_values(fg_program *program, const char *name, const char *values) {
+    fg_tensor *tensor = tensor_of(values);
+    MUST(fg_program_bind(program, name, tensor, &failure));
+}
+
+static inline void run(fg_program *program) {
+    MUST(fg_program_run(program, &failure));
+}
+
+static inline fg_graph *new_graph(const char *settings) {
+    fg_options *options = options_of(settings);
+    return own_graph(MUST(fg_graph_create(device(), options, &failure)));
+}
+
+static inline void expect_parameter(fg_program *program, const char *name, const char *want) {
+    expect_tensor(MUST(fg_program_parameter(program, name, &failure)), want);
+}
+
+void add_binding_tests(void);
+void add_stream_tests(void);
+void add_state_tests(void);
+void add_eager_tests(void);
+void add_error_tests(void);
+void add_dump_tests(void);
+void add_cost_tests(void);
+
+#endif

@@ -1,0 +1,14 @@
+/* The public API, used as its header describes, on each device. */
+#include "api.h"
+
+int main(int argc, char **argv) {
+    start_suite();
+    add_binding_tests();
+    add_stream_tests();
+    add_state_tests();
+    add_eager_tests();
+    add_error_tests();
+    add_dump_tests();
+    add_cost_tests();
+    return finish_suite(argc, argv);
+}
