@@ -1,7 +1,7 @@
 /* Eager mode. */
 #include "api.h"
 
-static void expect_value(fg_value *value, const char *want) {
+static void expect_holds(fg_value *value, const char *want) {
     expect_tensor(MUST(fg_value_tensor(value, &failure)), want);
 }
 
@@ -33,12 +33,12 @@ static void an_assign_acts_at_once_and_leaves_earlier_values(void **state) {
     fg_value *same_type = fg_cast(g, p, FG_F32);
     fg_value *first = fg_add(g, p, p);
     fg_assign(g, p, first);
-    expect_value(p, "f32[2] 2 4");
+    expect_holds(p, "f32[2] 2 4");
     fg_assign(g, p, fg_add(g, p, p));
-    expect_value(p, "f32[2] 4 8");
-    expect_value(first, "f32[2] 2 4");
-    expect_value(view, "f32[1,2] 1 2");
-    expect_value(same_type, "f32[2] 1 2");
+    expect_holds(p, "f32[2] 4 8");
+    expect_holds(first, "f32[2] 2 4");
+    expect_holds(view, "f32[1,2] 1 2");
+    expect_holds(same_type, "f32[2] 1 2");
 }
 
 static void an_assign_reaches_a_shared_tensor(void **state) {
@@ -76,9 +76,9 @@ static void collecting_frees_all_but_what_is_kept(void **state) {
         MUST(fg_context_wait(device(), &failure));
         EXPECT(releases >= step - 1, "%d of %d batches were released", releases, step);
     }
-    expect_value(p, "f32[2] 30");
-    expect_value(total, "f32[2] 465");
-    expect_value(output, "f32[2] -0");
+    expect_holds(p, "f32[2] 30");
+    expect_holds(total, "f32[2] 465");
+    expect_holds(output, "f32[2] -0");
     expect_tensor(retained, "f32[2] 0");
 }
 
@@ -89,7 +89,7 @@ static void eager_work_goes_on_after_an_error(void **state) {
     fg_value *bad = fg_neg(g, fg_add(g, a, fg_from_tensor(g, tensor_of("f32[3] 0"))));
     REFUSED(fg_value_tensor(bad, &failure), FG_ERROR_SHAPE, "add|f32[2]|f32[3]");
     fg_graph_clear_error(g);
-    expect_value(fg_add(g, a, a), "f32[2] 2 4");
+    expect_holds(fg_add(g, a, a), "f32[2] 2 4");
     MUST(fg_graph_check(g, &failure));
 }
 
