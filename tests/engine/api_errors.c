@@ -53,7 +53,7 @@ static const Mistake statements[] = {
     {"an_assign_of_another_type", "assign(p, small)", FG_ERROR_TYPE, "'p'|f32[3]|i8[3]"},
     {"an_assign_of_another_shape", "assign(p, x)", FG_ERROR_SHAPE, "'p'|f32[3]|f32[2,3]"},
     {"a_second_assign", "assign(p, p)\nassign(p, p)", FG_ERROR_ARGUMENT, ":7:|'p'|twice"},
-    {"a_misspelt_value", "y = neg(smal)", FG_ERROR_IO, ":6:9|'smal'|'small'"},
+    {"a_misspelt_value", "y = neg(smal)", FG_ERROR_ARGUMENT, ":6:9|'smal'|'small'"},
     {"an_open_bracket", "y = neg(x", FG_ERROR_IO, ")"},
 };
 

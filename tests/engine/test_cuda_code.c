@@ -20,11 +20,11 @@ static bool matches(const char *text, const char *pattern) {
     return found;
 }
 
-static fg_program *compile_for(const Script *script, const char *arch) {
+/* With `arch`, a cuda context needs no GPU. */
+static fg_context *context_for(const char *arch) {
     set_stage(arch);
-    return compile_script(
-        device(), script,
-        text_of("arch=%s save_graphs=true save_graphs_path=%s", arch, new_folder()));
+    return open_context(text_of("device_target=cuda arch=%s save_graphs=true save_graphs_path=%s",
+                                arch, new_folder()));
 }
 
 /* A program at the large size, which has no tensors: they would take gigabytes. */
@@ -37,7 +37,7 @@ static fg_program *compile_large(const char *name, const char *arch, int64_t col
         sizes[i] = across ? columns : script->sizes[i] * (LARGE_ROWS / 16) * 1024 / columns;
     }
     script->sizes = sizes;
-    return compile_for(script, arch);
+    return compile_script(context_for(arch), script, NULL);
 }
 
 /* The PTX of one kernel, from among those of a dump. */
@@ -115,8 +115,9 @@ static void other_architectures_compile(void **state) {
 static void a_program_for_an_architecture_refuses_to_run(void **state) {
     (void)state;
     Script *script = read_script(workload_text("tiny"), NULL);
-    fg_program *program = compile_for(script, "sm_90");
-    fg_tensor *x = tensor_from(device(), input_of(script, "x"));
+    fg_context *context = context_for("sm_90");
+    fg_program *program = compile_script(context, script, NULL);
+    fg_tensor *x = tensor_from(context, input_of(script, "x"));
     REFUSED(fg_program_call(program, 1, (const char *[]){"x"}, &x, &failure), FG_ERROR_ARGUMENT,
             "arch|sm_90");
 }
@@ -178,8 +179,7 @@ static void a_workload_touches_few_sectors(void **state) {
     }
 }
 
-/* With the simulator this counts accesses. On any other device it reads compiled code, for which
- * the context needs no GPU. */
+/* With the simulator this counts accesses; otherwise it reads compiled code. */
 int main(int argc, char **argv) {
     start_suite();
     for (const Workload *row = workloads; row < workloads + WORKLOAD_COUNT; row++) {
