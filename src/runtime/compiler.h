@@ -35,5 +35,13 @@ struct Compiler {
 /* Neither starts a compiler. The error says why there is none. */
 fg_status fgi_c_compiler_open(Compiler **compiler, fg_error **error);
 fg_status fgi_nvrtc_open(Compiler **compiler, fg_error **error);
+/* Names the GPU in use, before any compile. If NVRTC predates it, it gets PTX for the driver to
+ * finish; any other arch that NVRTC does not know is an error, as is a GPU too old for NVRTC. */
+fg_status fgi_nvrtc_serve_gpu(Compiler *compiler, int arch, fg_error **error);
+
+void fgi_compiled_free(Compiled *compiled);
+/* FG_ERROR_COMPILE, quoting the first lines of `log`, which may be NULL. */
+fg_status fgi_fail_compile(fg_error **error, const char *compiler, const char *how,
+                           const char *log);
 
 #endif

@@ -1,0 +1,37 @@
+/* A bounded pool of released memory blocks, which a device reuses instead of asking the system. */
+#ifndef FG_RUNTIME_BLOCK_POOL_H
+#define FG_RUNTIME_BLOCK_POOL_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { POOL_BLOCKS = 64 };
+
+typedef struct Block {
+    void *memory;
+    size_t capacity;
+} Block;
+
+typedef struct BlockPool {
+    pthread_mutex_t lock;
+    void (*destroy)(void *owner, Block block); /* called without the lock */
+    void *owner;
+    size_t limit;
+    size_t bytes;
+    int count;
+    Block blocks[POOL_BLOCKS]; /* the oldest first */
+} BlockPool;
+
+void fgi_pool_open(BlockPool *pool, size_t limit, void (*destroy)(void *, Block), void *owner);
+void fgi_pool_close(BlockPool *pool);
+/* What to allocate for `bytes`: a multiple of 64, rounded up so that near sizes share blocks. */
+size_t fgi_pool_capacity(const BlockPool *pool, size_t bytes);
+/* A block of that capacity, or NULL. */
+void *fgi_pool_take(BlockPool *pool, size_t capacity);
+/* Keeps the block if it can, destroying the oldest to make room. */
+void fgi_pool_give(BlockPool *pool, Block block);
+/* Destroys every block; false if there was none. */
+bool fgi_pool_empty(BlockPool *pool);
+
+#endif

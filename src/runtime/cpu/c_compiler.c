@@ -1,0 +1,223 @@
+/* The system's C compiler, run in a private temporary folder to make a shared object. */
+#include "runtime/compiler.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "runtime/cpu/machine.h"
+#include "runtime/cpu/process.h"
+#include "runtime/paths.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MOST_WORDS = 64, LARGEST_BINARY = 1 << 30, LARGEST_LOG = 64 << 20 };
+
+static const char *const blanks = " \t\n";
+
+/* From -pipe on they only save time and space. */
+static const char *const fixed_flags[] = {
+    "-O2",
+    "-march=native",
+    "-fno-math-errno",
+    "-fno-tree-vectorize",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-shared",
+    "-fPIC",
+    "-w",
+    "-pipe",
+    "-nostartfiles",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-stack-protector",
+    "-fno-plt",
+    "-s",
+};
+static const char *const exact_flags[] = {"-ffp-contract=off", "-frounding-math"};
+static const char *const fast_flags[] = {"-ffp-contract=fast"};
+/* The object names libm itself, because the host program's copy may be private or absent. */
+static const char *const libraries[] = {"-lm"};
+
+typedef struct CCompiler {
+    Compiler base;
+    Arena arena;
+    FGI_LIST(const char *) words; /* of the command, with the program's absolute path first */
+} CCompiler;
+
+typedef struct Workspace {
+    char folder[PATH_MAX];
+    char source[PATH_MAX];
+    char binary[PATH_MAX];
+    char log[PATH_MAX];
+} Workspace;
+
+/* ---- Compiling ---- */
+
+static const char **append(const char **end, int count, const char *const *words) {
+    for (int i = 0; i < count; i++) {
+        *end++ = words[i];
+    }
+    return end;
+}
+
+static fg_status run_compiler(const CCompiler *compiler, const Workspace *files, CompileFlags flags,
+                              int *status, fg_error **error) {
+    const char *const names[] = {"-o", files->binary, files->source};
+    const char *arguments[MOST_WORDS + FGI_COUNT(fixed_flags) + FGI_COUNT(exact_flags) +
+                          FGI_COUNT(fast_flags) + FGI_COUNT(names) + FGI_COUNT(libraries) + 1];
+    const char **end = append(arguments, compiler->words.count, compiler->words.items);
+    end = append(end, FGI_COUNT(fixed_flags), fixed_flags);
+    end = flags.fast_math ? append(end, FGI_COUNT(fast_flags), fast_flags)
+                          : append(end, FGI_COUNT(exact_flags), exact_flags);
+    end = append(end, FGI_COUNT(names), names);
+    *append(end, FGI_COUNT(libraries), libraries) = NULL;
+    const int cause = fgi_run_program(arguments, files->folder, files->log, status);
+    if (cause != 0) {
+        errno = cause;
+        return fgi_fail(error, cause == ENOMEM ? FG_ERROR_MEMORY : FG_ERROR_COMPILE,
+                        "cannot start the C compiler %s: %m", compiler->base.description);
+    }
+    return FG_OK;
+}
+
+/* Says how the compiler failed, or returns false if it did not. */
+static bool describe_failure(const Workspace *files, int status, char *how, size_t size) {
+    if (status != PROCESS_STATUS_LOST && WIFSIGNALED(status)) {
+        snprintf(how, size, "killed by signal %d", WTERMSIG(status));
+    } else if (status != PROCESS_STATUS_LOST && WEXITSTATUS(status) != 0) {
+        snprintf(how, size, "exit status %d", WEXITSTATUS(status));
+    } else if (access(files->binary, F_OK) != 0) {
+        snprintf(how, size, "it wrote no output");
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static fg_status compile_in(const CCompiler *compiler, Workspace *files, const char *source,
+                            CompileFlags flags, Compiled *compiled, fg_error **error) {
+    if (!fgi_join_path(files->source, files->folder, "kernels.c") ||
+        !fgi_join_path(files->binary, files->folder, "kernels.so") ||
+        !fgi_join_path(files->log, files->folder, "log")) {
+        return fgi_fail_errno(error, "write in", files->folder);
+    }
+    FGI_TRY(fgi_write_file(files->source, 1, &(Bytes){source, strlen(source)}, S_IRUSR | S_IWUSR,
+                           error));
+    int status = 0;
+    FGI_TRY(run_compiler(compiler, files, flags, &status, error));
+    char how[32];
+    const bool failed = describe_failure(files, status, how, sizeof how);
+    if (failed || flags.verbose) {
+        size_t length = 0;
+        fgi_read_file(files->log, LARGEST_LOG, &compiled->log, &length, NULL);
+    }
+    if (failed) {
+        return fgi_fail_compile(error, compiler->base.description, how, compiled->log);
+    }
+    return fgi_read_file(files->binary, LARGEST_BINARY, &compiled->binary, &compiled->size, error);
+}
+
+static fg_status c_compile(Compiler *compiler, const char *source, CompileFlags flags,
+                           Compiled *compiled, fg_error **error) {
+    *compiled = (Compiled){0};
+    Workspace files;
+    FGI_TRY(fgi_make_temporary_folder(files.folder, error));
+    const fg_status status =
+        compile_in((CCompiler *)compiler, &files, source, flags, compiled, error);
+    fgi_remove_folder(files.folder);
+    if (status != FG_OK) {
+        fgi_compiled_free(compiled);
+    }
+    return status;
+}
+
+static void c_close(Compiler *compiler) {
+    fgi_arena_free(&((CCompiler *)compiler)->arena);
+    free(compiler);
+}
+
+/* ---- Finding it ---- */
+
+static fg_status choose_command(CCompiler *compiler, fg_error **error) {
+    static const char *const usual_names[] = {"cc", "gcc", "clang"};
+    Arena *arena = &compiler->arena;
+    const char *named = secure_getenv("CC");
+    char *rest = NULL;
+    char *command = fgi_strdup(arena, named ? named : "");
+    for (char *word = strtok_r(command, blanks, &rest); word;
+         word = strtok_r(NULL, blanks, &rest)) {
+        FGI_PUSH(arena, compiler->words, word);
+    }
+    if (compiler->words.count > MOST_WORDS) {
+        return fgi_fail(error, FG_ERROR_COMPILE, "no C compiler: $CC has more than %d words",
+                        MOST_WORDS);
+    }
+    char path[PATH_MAX];
+    if (compiler->words.count > 0) {
+        if (!fgi_find_program(compiler->words.items[0], path)) {
+            return fgi_fail(
+                error, FG_ERROR_COMPILE,
+                "no C compiler: $CC names '%s', which is not a program that can be found and run",
+                compiler->words.items[0]);
+        }
+        compiler->words.items[0] = fgi_strdup(arena, path);
+        return FG_OK;
+    }
+    for (int i = 0; i < FGI_COUNT(usual_names); i++) {
+        if (fgi_find_program(usual_names[i], path)) {
+            const char *program = fgi_strdup(arena, path);
+            FGI_PUSH(arena, compiler->words, program);
+            return FG_OK;
+        }
+    }
+    return fgi_fail(error, FG_ERROR_COMPILE,
+                    "no C compiler: $CC is not set, and none of cc, gcc and clang is on PATH");
+}
+
+static void add_words(Text *text, int count, const char *const *words) {
+    for (int i = 0; i < count; i++) {
+        fgi_text_add(text, "%s%s", text->length ? " " : "", words[i]);
+    }
+}
+
+static fg_status find_and_identify(void *data, fg_error **error) {
+    CCompiler *compiler = data;
+    FGI_TRY(choose_command(compiler, error));
+    Text description = {.arena = &compiler->arena};
+    add_words(&description, compiler->words.count, compiler->words.items);
+    Text identity = {.arena = &compiler->arena};
+    add_words(&identity, compiler->words.count, compiler->words.items);
+    add_words(&identity, FGI_COUNT(fixed_flags), fixed_flags);
+    add_words(&identity, FGI_COUNT(exact_flags), exact_flags);
+    add_words(&identity, FGI_COUNT(fast_flags), fast_flags);
+    add_words(&identity, FGI_COUNT(libraries), libraries);
+    /* Behind a wrapper such as ccache, a later word is the compiler. */
+    for (int i = 0; i < compiler->words.count; i++) {
+        char path[PATH_MAX];
+        if (compiler->words.items[i][0] != '-' &&
+            fgi_find_program(compiler->words.items[i], path)) {
+            fgi_text_add(&identity, "\n%s", fgi_file_identity(path).chars);
+        }
+    }
+    fgi_text_add(&identity, "\n%s", fgi_cpu_identity().chars);
+    compiler->base = (Compiler){c_compile, c_close, fgi_text(&identity), fgi_text(&description)};
+    return FG_OK;
+}
+
+fg_status fgi_c_compiler_open(Compiler **compiler, fg_error **error) {
+    CCompiler *made = calloc(1, sizeof *made);
+    if (!made) {
+        return fgi_out_of_memory(error);
+    }
+    const fg_status status = fgi_guarded(&made->arena, find_and_identify, made, error);
+    if (status != FG_OK) {
+        c_close(&made->base);
+        return status;
+    }
+    *compiler = &made->base;
+    return FG_OK;
+}

@@ -1,0 +1,238 @@
+/* The CPU as a device. Work is done before the call that queues it returns. */
+#include "runtime/device.h"
+
+#include "base/shape.h"
+#include "runtime/cpu/loader.h"
+#include "runtime/cpu/machine.h"
+#include "runtime/cpu/memory.h"
+#include "runtime/cpu/threads.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { COPY_PIECE = 4096, COPY_BYTES_PER_THREAD = 256 << 10 };
+
+typedef void (*Kernel)(const uint64_t *words, uint64_t first_block, uint64_t end_block);
+
+typedef struct Cpu {
+    Device base;
+    HostMemory memory;
+} Cpu;
+
+static void cpu_close(Device *device) {
+    fgi_host_memory_close(&((Cpu *)device)->memory);
+    free(device);
+}
+
+/* ---- Memory ---- */
+
+static fg_status cpu_allocate(Device *device, size_t bytes, void **memory, fg_error **error) {
+    *memory = fgi_host_allocate(&((Cpu *)device)->memory, bytes);
+    return *memory ? FG_OK : fgi_fail(error, FG_ERROR_MEMORY, "out of memory for %zu bytes", bytes);
+}
+
+static void cpu_release(Device *device, void *memory, size_t bytes) {
+    fgi_host_release(&((Cpu *)device)->memory, memory, bytes);
+}
+
+static void copy_pieces(const void *data, int64_t first, int64_t end) {
+    const Command *copy = data;
+    const int64_t start = first * COPY_PIECE;
+    const size_t bytes = (size_t)(fgi_min(end * COPY_PIECE, (int64_t)copy->bytes) - start);
+    if (copy->from) {
+        memmove((char *)copy->to + start, (const char *)copy->from + start, bytes);
+    } else {
+        memset((char *)copy->to + start, 0, bytes);
+    }
+}
+
+static void run_copy(const Device *device, const Command *copy) {
+    if (copy->bytes == 0) {
+        return;
+    }
+    const uintptr_t to = (uintptr_t)copy->to;
+    const uintptr_t from = (uintptr_t)copy->from;
+    const bool overlaps = from && to < from + copy->bytes && from < to + copy->bytes;
+    const int team = device->target.processors;
+    const int64_t workers =
+        overlaps ? 1 : fgi_min(team, (int64_t)(copy->bytes / COPY_BYTES_PER_THREAD));
+    fgi_share_range(team, (int)workers, fgi_ceil_div((int64_t)copy->bytes, COPY_PIECE), copy_pieces,
+                    copy);
+}
+
+static fg_status cpu_copy(Device *device, Stream stream, void *to, const void *from, size_t bytes,
+                          fg_error **error) {
+    (void)stream;
+    (void)error;
+    run_copy(device, &(Command){.to = to, .from = from, .bytes = bytes});
+    return FG_OK;
+}
+
+static fg_status cpu_check_pointer(Device *device, const void *memory, fg_error **error) {
+    (void)device;
+    (void)memory;
+    (void)error;
+    return FG_OK;
+}
+
+static fg_status cpu_allocate_flag(Device *device, uint32_t **host, void **on_device,
+                                   fg_error **error) {
+    (void)device;
+    *on_device = *host = calloc(1, sizeof **host);
+    return *host ? FG_OK : fgi_out_of_memory(error);
+}
+
+static void cpu_release_flag(Device *device, uint32_t *host) {
+    (void)device;
+    free(host);
+}
+
+/* ---- Modules ---- */
+
+static fg_status cpu_load(Device *device, Bytes binary, void **module, fg_error **error) {
+    (void)device;
+    return fgi_load_object(binary, module, error);
+}
+
+static fg_status cpu_find(Device *device, void *module, const char *symbol, void **function,
+                          fg_error **error) {
+    (void)device;
+    *function = dlsym(module, symbol);
+    return *function
+               ? FG_OK
+               : fgi_fail(error, FG_ERROR_COMPILE, "the compiled code has no kernel '%s'", symbol);
+}
+
+static void cpu_unload(Device *device, void *module) {
+    (void)device;
+    dlclose(module);
+}
+
+/* ---- Running ---- */
+
+static void call_kernel(const Part *part, int64_t first, int64_t end) {
+    if (first < end) {
+        ((Kernel)part->function)(part->words, (uint64_t)first, (uint64_t)end);
+    }
+}
+
+/* The blocks of a command's parts are numbered as one sequence. */
+static void run_blocks(const void *data, int64_t first, int64_t end) {
+    const Command *command = data;
+    for (int i = 0; i < command->part_count && end > 0; i++) {
+        const Part *part = &command->parts[i];
+        call_kernel(part, fgi_max(first, 0), fgi_min(end, part->blocks));
+        first -= part->blocks;
+        end -= part->blocks;
+    }
+}
+
+static void run_threaded(const Device *device, const Command *command) {
+    int64_t blocks = 0;
+    for (int i = 0; i < command->part_count; i++) {
+        blocks += command->parts[i].blocks;
+    }
+    fgi_share_range(device->target.processors, command->threads, blocks, run_blocks, command);
+}
+
+static fg_status cpu_run(Device *device, Stream stream, int count, const Command *commands,
+                         Replay *replay, fg_error **error) {
+    (void)stream;
+    (void)replay;
+    (void)error;
+    for (int i = 0; i < count; i++) {
+        const Command *command = &commands[i];
+        if (command->part_count == 0) {
+            run_copy(device, command);
+        } else if (command->threads > 1) {
+            run_threaded(device, command);
+        } else {
+            for (int part = 0; part < command->part_count; part++) {
+                call_kernel(&command->parts[part], 0, command->parts[part].blocks);
+            }
+        }
+    }
+    return FG_OK;
+}
+
+/* Calling the kernels is as quick as any replay of them. */
+static fg_status cpu_record(Device *device, int count, const Command *commands, Replay **replay,
+                            fg_error **error) {
+    (void)device;
+    (void)count;
+    (void)commands;
+    (void)error;
+    *replay = NULL;
+    return FG_OK;
+}
+
+static void cpu_discard(Device *device, Replay *replay) {
+    (void)device;
+    (void)replay;
+}
+
+static fg_status cpu_wait(Device *device, const Stream *stream, fg_error **error) {
+    (void)device;
+    (void)stream;
+    (void)error;
+    return FG_OK;
+}
+
+static fg_status cpu_time(Device *device, Stream stream, fg_status (*work)(void *, fg_error **),
+                          void *data, double *microseconds, fg_error **error) {
+    (void)device;
+    (void)stream;
+    struct timespec start;
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    FGI_TRY(work(data, error));
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    *microseconds =
+        (double)(end.tv_sec - start.tv_sec) * 1e6 + (double)(end.tv_nsec - start.tv_nsec) / 1e3;
+    return FG_OK;
+}
+
+static const DeviceOps cpu_ops = {
+    .close = cpu_close,
+    .allocate = cpu_allocate,
+    .release = cpu_release,
+    .copy = cpu_copy,
+    .check_pointer = cpu_check_pointer,
+    .allocate_flag = cpu_allocate_flag,
+    .release_flag = cpu_release_flag,
+    .load = cpu_load,
+    .find = cpu_find,
+    .unload = cpu_unload,
+    .run = cpu_run,
+    .record = cpu_record,
+    .discard = cpu_discard,
+    .wait = cpu_wait,
+    .time = cpu_time,
+};
+
+fg_status fgi_cpu_open(int threads, Device **device, fg_error **error) {
+    Cpu *cpu = fgi_watch_forks() ? calloc(1, sizeof *cpu) : NULL;
+    if (!cpu) {
+        return fgi_out_of_memory(error);
+    }
+    if (!fgi_threads_usable()) {
+        threads = 1;
+    } else if (threads <= 0) {
+        threads = fgi_usable_cpus();
+    }
+    const Target target = {.dialect = DIALECT_C,
+                           .vector_bytes = fgi_vector_bytes(),
+                           .processors = threads,
+                           .cache_bytes = fgi_cache_bytes()};
+    cpu->base.ops = &cpu_ops;
+    cpu->base.target = target;
+    snprintf(cpu->base.description, sizeof cpu->base.description,
+             "%s, %d thread%s, %d-bit vectors, %lld KiB of cache", fgi_cpu_name().chars, threads,
+             threads == 1 ? "" : "s", 8 * target.vector_bytes, (long long)target.cache_bytes >> 10);
+    fgi_host_memory_open(&cpu->memory);
+    *device = &cpu->base;
+    return FG_OK;
+}

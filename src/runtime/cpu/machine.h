@@ -1,0 +1,24 @@
+/* Facts about the CPU, and about how much of it this process may use. */
+#ifndef FG_RUNTIME_CPU_MACHINE_H
+#define FG_RUNTIME_CPU_MACHINE_H
+
+#include <stdint.h>
+
+typedef struct MachineText {
+    char chars[128];
+} MachineText;
+
+/* The CPUs in the affinity mask, or fewer if a control group's quota allows less. */
+int fgi_usable_cpus(void);
+/* The tightest quota, in whole CPUs, of the groups that the file `membership` names in the
+ * hierarchies mounted at `root`; 0 if there is none. */
+int fgi_cpu_quota(const char *membership, const char *root);
+int fgi_vector_bytes(void);
+/* The size of the last-level cache. */
+int64_t fgi_cache_bytes(void);
+/* The CPU's name, for people. */
+MachineText fgi_cpu_name(void);
+/* Differs between CPUs for which -march=native gives different code. */
+MachineText fgi_cpu_identity(void);
+
+#endif

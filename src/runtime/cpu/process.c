@@ -1,0 +1,124 @@
+/* Child processes, through posix_spawn. */
+#include "runtime/cpu/process.h"
+
+#include "runtime/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TEMPORARY_SETTING "TMPDIR="
+
+static bool take_if_program(const char *candidate, char path[PATH_MAX]) {
+    struct stat info;
+    return stat(candidate, &info) == 0 && S_ISREG(info.st_mode) && access(candidate, X_OK) == 0 &&
+           fgi_absolute_path(path, candidate);
+}
+
+bool fgi_find_program(const char *name, char path[PATH_MAX]) {
+    if (strchr(name, '/')) {
+        return take_if_program(name, path);
+    }
+    const char *folders = secure_getenv("PATH");
+    /* An empty entry is passed over, although a shell would take it for the working folder. */
+    for (const char *next = folders ? folders : "/usr/local/bin:/usr/bin:/bin"; *next;) {
+        const int length = (int)strcspn(next, ":");
+        char candidate[PATH_MAX];
+        if (length > 0 &&
+            snprintf(candidate, sizeof candidate, "%.*s/%s", length, next, name) < PATH_MAX &&
+            take_if_program(candidate, path)) {
+            return true;
+        }
+        next += length + (next[length] == ':');
+    }
+    return false;
+}
+
+/* A malloc'd list of this process's variables, with `setting` in place of its TMPDIR. */
+static char **environment_with(char *setting) {
+    size_t count = 0;
+    while (environ && environ[count]) {
+        count++;
+    }
+    char **variables = calloc(count + 2, sizeof(char *));
+    if (!variables) {
+        return NULL;
+    }
+    size_t kept = 0;
+    variables[kept++] = setting;
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(environ[i], TEMPORARY_SETTING, strlen(TEMPORARY_SETTING)) != 0) {
+            variables[kept++] = environ[i];
+        }
+    }
+    return variables;
+}
+
+static int redirect(posix_spawn_file_actions_t *actions, const char *log) {
+    int cause = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (cause == 0) {
+        cause = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT,
+                                                 S_IRUSR | S_IWUSR);
+    }
+    return cause ? cause : posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
+}
+
+/* A compiler waits for children of its own, which it cannot do if it inherits an ignored SIGCHLD.
+ */
+static void reset_signals(posix_spawnattr_t *attributes) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(attributes, &signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGPIPE);
+    posix_spawnattr_setsigdefault(attributes, &signals);
+    posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+}
+
+static int spawn(const char *const *arguments, char *const *variables, const char *log,
+                 pid_t *child) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    int cause = posix_spawn_file_actions_init(&actions);
+    if (cause != 0) {
+        return cause;
+    }
+    cause = redirect(&actions, log);
+    cause = cause ? cause : posix_spawnattr_init(&attributes);
+    if (cause == 0) {
+        reset_signals(&attributes);
+        cause = posix_spawn(child, arguments[0], &actions, &attributes, (char *const *)arguments,
+                            variables);
+        posix_spawnattr_destroy(&attributes);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+int fgi_run_program(const char *const *arguments, const char *folder, const char *log,
+                    int *status) {
+    char setting[sizeof TEMPORARY_SETTING + PATH_MAX];
+    snprintf(setting, sizeof setting, TEMPORARY_SETTING "%s", folder);
+    char **variables = environment_with(setting);
+    pid_t child = 0;
+    const int cause = variables ? spawn(arguments, variables, log, &child) : ENOMEM;
+    free(variables);
+    if (cause != 0) {
+        return cause;
+    }
+    /* Even where the status is lost, waitpid returns only once the child has ended. */
+    while (waitpid(child, status, 0) < 0) {
+        if (errno != EINTR) {
+            *status = PROCESS_STATUS_LOST;
+            break;
+        }
+    }
+    return 0;
+}
