@@ -1,0 +1,144 @@
+/* What surrounds calls to cudart: errors, the current device, and knowing what work is queued. */
+#include "runtime/cuda/gpu.h"
+
+fg_status fgi_gpu_fail(const Gpu *gpu, cudaError_t result, const char *call, fg_error **error) {
+    gpu->api.cudaGetLastError();
+    const fg_status status =
+        result == cudaErrorMemoryAllocation ? FG_ERROR_MEMORY : FG_ERROR_DEVICE;
+    return fgi_fail(error, status, "%s failed: %s (%s)", call, gpu->api.cudaGetErrorString(result),
+                    gpu->api.cudaGetErrorName(result));
+}
+
+fg_status fgi_gpu_enter(const Gpu *gpu, int *previous, fg_error **error) {
+    *previous = gpu->ordinal;
+    if (gpu->is_only_gpu) {
+        return FG_OK;
+    }
+    FGI_TRY(GPU_CALL(gpu, error, cudaGetDevice, previous));
+    return *previous == gpu->ordinal ? FG_OK : GPU_CALL(gpu, error, cudaSetDevice, gpu->ordinal);
+}
+
+void fgi_gpu_leave(const Gpu *gpu, int previous) {
+    if (previous != gpu->ordinal) {
+        GPU_CALL(gpu, NULL, cudaSetDevice, previous);
+    }
+}
+
+/* ---- Waiting ---- */
+
+static void raise_to(atomic_uint_fast64_t *counter, uint_fast64_t value) {
+    uint_fast64_t seen = atomic_load(counter);
+    while (seen < value && !atomic_compare_exchange_weak(counter, &seen, value)) {
+    }
+}
+
+static bool is_busy(Progress *progress) {
+    return atomic_load(&progress->finished) < atomic_load(&progress->queued);
+}
+
+static fg_status wait_for_own(Gpu *gpu, fg_error **error) {
+    const uint_fast64_t queued = atomic_load(&gpu->own.queued);
+    FGI_TRY(GPU_CALL(gpu, error, cudaStreamSynchronize, gpu->stream));
+    raise_to(&gpu->own.finished, queued);
+    return FG_OK;
+}
+
+/* The caller may have destroyed its streams since, so they are waited for with the whole device. */
+static fg_status wait_for_all(Gpu *gpu, fg_error **error) {
+    if (!is_busy(&gpu->foreign)) {
+        return wait_for_own(gpu, error);
+    }
+    const uint_fast64_t own = atomic_load(&gpu->own.queued);
+    const uint_fast64_t foreign = atomic_load(&gpu->foreign.queued);
+    FGI_TRY(fgi_gpu_check(gpu, gpu->api.cudaDeviceSynchronize(), "cudaDeviceSynchronize", error));
+    raise_to(&gpu->own.finished, own);
+    raise_to(&gpu->foreign.finished, foreign);
+    return FG_OK;
+}
+
+fg_status fgi_gpu_wait(Device *device, const Stream *stream, fg_error **error) {
+    Gpu *gpu = (Gpu *)device;
+    int previous = 0;
+    FGI_TRY(fgi_gpu_enter(gpu, &previous, error));
+    fg_status status = FG_OK;
+    if (!stream) {
+        status = wait_for_all(gpu, error);
+    } else if (stream->foreign) {
+        status = GPU_CALL(gpu, error, cudaStreamSynchronize, stream->handle);
+    } else {
+        status = wait_for_own(gpu, error);
+    }
+    fgi_gpu_leave(gpu, previous);
+    return status;
+}
+
+int fgi_gpu_enter_idle(Gpu *gpu) {
+    int previous = 0;
+    fgi_gpu_enter(gpu, &previous, NULL);
+    /* A wait can fail without having waited. If the second fails too, the device has stopped. */
+    for (int attempt = 0; attempt < 2 && (is_busy(&gpu->own) || is_busy(&gpu->foreign));
+         attempt++) {
+        wait_for_all(gpu, NULL);
+    }
+    return previous;
+}
+
+/* ---- Queueing ---- */
+
+/* While all work is on the own stream, its order protects a reused block and nothing waits. The
+ * first work on another stream then has to let that catch up; from there on, reuse itself waits. */
+fg_status fgi_gpu_order_reuse(Gpu *gpu, fg_error **error) {
+    if (atomic_load(&gpu->foreign.queued) == 0) {
+        raise_to(&gpu->reused_until, atomic_load(&gpu->own.queued));
+        return FG_OK;
+    }
+    return is_busy(&gpu->own) || is_busy(&gpu->foreign) ? fgi_gpu_wait(&gpu->base, NULL, error)
+                                                        : FG_OK;
+}
+
+fg_status fgi_gpu_begin_work(Gpu *gpu, Stream stream, int *previous, fg_error **error) {
+    if (stream.foreign && atomic_load(&gpu->own.finished) < atomic_load(&gpu->reused_until)) {
+        FGI_TRY(fgi_gpu_wait(&gpu->base, &(Stream){0}, error));
+    }
+    return fgi_gpu_enter(gpu, previous, error);
+}
+
+/* Counted afterwards, so that a wait on another thread cannot take the work for finished. */
+void fgi_gpu_end_work(Gpu *gpu, Stream stream, int previous) {
+    atomic_fetch_add(stream.foreign ? &gpu->foreign.queued : &gpu->own.queued, 1);
+    fgi_gpu_leave(gpu, previous);
+}
+
+/* ---- Timing ---- */
+
+static fg_status time_between(const Gpu *gpu, cudaStream_t stream, cudaEvent_t events[2],
+                              fg_status (*work)(void *, fg_error **), void *data,
+                              float *milliseconds, fg_error **error) {
+    for (int i = 0; i < 2; i++) {
+        cudaEvent_t event = NULL;
+        FGI_TRY(GPU_CALL(gpu, error, cudaEventCreate, &event));
+        events[i] = event;
+    }
+    FGI_TRY(GPU_CALL(gpu, error, cudaEventRecord, events[0], stream));
+    FGI_TRY(work(data, error));
+    FGI_TRY(GPU_CALL(gpu, error, cudaEventRecord, events[1], stream));
+    FGI_TRY(GPU_CALL(gpu, error, cudaEventSynchronize, events[1]));
+    return GPU_CALL(gpu, error, cudaEventElapsedTime, milliseconds, events[0], events[1]);
+}
+
+fg_status fgi_gpu_time(Device *device, Stream stream, fg_status (*work)(void *, fg_error **),
+                       void *data, double *microseconds, fg_error **error) {
+    const Gpu *gpu = (Gpu *)device;
+    int previous = 0;
+    FGI_TRY(fgi_gpu_enter(gpu, &previous, error));
+    cudaEvent_t events[2] = {NULL, NULL};
+    float milliseconds = 0;
+    const fg_status status =
+        time_between(gpu, fgi_gpu_stream(gpu, stream), events, work, data, &milliseconds, error);
+    for (int i = 0; i < 2 && events[i]; i++) {
+        GPU_CALL(gpu, NULL, cudaEventDestroy, events[i]);
+    }
+    fgi_gpu_leave(gpu, previous);
+    *microseconds = 1000.0 * milliseconds;
+    return status;
+}

@@ -1,0 +1,160 @@
+/* An NVIDIA GPU as a device, through cudart alone: opening it, and loading modules. */
+#include "runtime/cuda/gpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_POOL_BYTES = 1 << 30, POOL_SHARE_DIVISOR = 16, WIDEST_LOAD = 16 };
+
+#define CUDART_SYMBOL(name) FGI_SYMBOL(Cudart, name)
+static const LibrarySymbol symbols[] = {CUDART_FUNCTIONS(CUDART_SYMBOL)};
+
+/* ---- Modules ---- */
+
+/* The driver keeps a copy of the binary. It loads lazily, so some errors first show at a launch. */
+static fg_status gpu_load(Device *device, Bytes binary, void **module, fg_error **error) {
+    const Gpu *gpu = (Gpu *)device;
+    int previous = 0;
+    FGI_TRY(fgi_gpu_enter(gpu, &previous, error));
+    cudaLibrary_t library = NULL;
+    const fg_status status = GPU_CALL(gpu, error, cudaLibraryLoadData, &library, binary.data, NULL,
+                                      NULL, 0, NULL, NULL, 0);
+    fgi_gpu_leave(gpu, previous);
+    *module = library;
+    return status;
+}
+
+static fg_status gpu_find(Device *device, void *module, const char *symbol, void **function,
+                          fg_error **error) {
+    const Gpu *gpu = (Gpu *)device;
+    int previous = 0;
+    FGI_TRY(fgi_gpu_enter(gpu, &previous, error));
+    cudaKernel_t kernel = NULL;
+    fg_error *cause = NULL;
+    GPU_CALL(gpu, &cause, cudaLibraryGetKernel, &kernel, module, symbol);
+    fgi_gpu_leave(gpu, previous);
+    fgi_error_prefix(&cause, "kernel '%s': ", symbol);
+    *function = kernel;
+    return fgi_error_move(error, cause);
+}
+
+static void gpu_unload(Device *device, void *module) {
+    Gpu *gpu = (Gpu *)device;
+    const int previous = fgi_gpu_enter_idle(gpu);
+    GPU_CALL(gpu, NULL, cudaLibraryUnload, module);
+    fgi_gpu_leave(gpu, previous);
+}
+
+/* ---- Opening and closing ---- */
+
+static void gpu_close(Device *device) {
+    Gpu *gpu = (Gpu *)device;
+    const int previous = fgi_gpu_enter_idle(gpu);
+    fgi_pool_close(&gpu->pool);
+    GPU_CALL(gpu, NULL, cudaStreamDestroy, gpu->stream);
+    fgi_gpu_leave(gpu, previous);
+    free(gpu);
+}
+
+static const DeviceOps gpu_ops = {
+    .close = gpu_close,
+    .allocate = fgi_gpu_allocate,
+    .release = fgi_gpu_release,
+    .copy = fgi_gpu_copy,
+    .check_pointer = fgi_gpu_check_pointer,
+    .allocate_flag = fgi_gpu_allocate_flag,
+    .release_flag = fgi_gpu_release_flag,
+    .load = gpu_load,
+    .find = gpu_find,
+    .unload = gpu_unload,
+    .run = fgi_gpu_run,
+    .record = fgi_gpu_record,
+    .discard = fgi_gpu_discard,
+    .wait = fgi_gpu_wait,
+    .time = fgi_gpu_time,
+};
+
+/* CUDA gives one error for a driver that is missing and one that is too old. */
+static fg_status explain_driver(const Gpu *gpu, fg_error **error) {
+    int driver = 0;
+    GPU_CALL(gpu, NULL, cudaDriverGetVersion, &driver);
+    if (driver == 0) {
+        return fgi_fail(error, FG_ERROR_DEVICE, "no NVIDIA driver is installed");
+    }
+    return fgi_fail(error, FG_ERROR_DEVICE,
+                    "the NVIDIA driver supports CUDA %d.%d, and this build needs CUDA %d",
+                    driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+}
+
+static fg_status find_gpu(Gpu *gpu, fg_error **error) {
+    int count = 0;
+    const cudaError_t result = gpu->api.cudaGetDeviceCount(&count);
+    if (result == cudaErrorInsufficientDriver) {
+        gpu->api.cudaGetLastError();
+        return explain_driver(gpu, error);
+    }
+    FGI_TRY(fgi_gpu_check(gpu, result, "cudaGetDeviceCount", error));
+    if (gpu->ordinal < 0 || gpu->ordinal >= count) {
+        return fgi_fail(error, FG_ERROR_DEVICE, "there is no GPU %d: CUDA sees %d, numbered from 0",
+                        gpu->ordinal, count);
+    }
+    gpu->is_only_gpu = count == 1;
+    return FG_OK;
+}
+
+static fg_status describe(Gpu *gpu, const struct cudaDeviceProp *properties, fg_error **error) {
+    int runtime = 0;
+    int driver = 0;
+    FGI_TRY(GPU_CALL(gpu, error, cudaRuntimeGetVersion, &runtime));
+    FGI_TRY(GPU_CALL(gpu, error, cudaDriverGetVersion, &driver));
+    Device *device = &gpu->base;
+    device->ops = &gpu_ops;
+    device->separate_memory = true;
+    device->target = (Target){
+        .dialect = DIALECT_CUDA,
+        .vector_bytes = WIDEST_LOAD,
+        .processors = properties->multiProcessorCount,
+        .cache_bytes = properties->l2CacheSize,
+        .arch = 10 * properties->major + properties->minor,
+    };
+    snprintf(device->description, sizeof device->description,
+             "%.100s, sm_%d, %d multiprocessors, %zu MiB, CUDA %d.%d, driver for %d.%d",
+             properties->name, device->target.arch, device->target.processors,
+             properties->totalGlobalMem >> 20, runtime / 1000, runtime % 1000 / 10, driver / 1000,
+             driver % 1000 / 10);
+    return FG_OK;
+}
+
+static fg_status start(Gpu *gpu, fg_error **error) {
+    FGI_TRY(fgi_open_cuda_library("cudart", FGI_COUNT(symbols), symbols, &gpu->api, FG_ERROR_DEVICE,
+                                  error));
+    FGI_TRY(find_gpu(gpu, error));
+    struct cudaDeviceProp properties;
+    FGI_TRY(GPU_CALL(gpu, error, cudaGetDeviceProperties, &properties, gpu->ordinal));
+    FGI_TRY(describe(gpu, &properties, error));
+    int previous = 0;
+    FGI_TRY(fgi_gpu_enter(gpu, &previous, error));
+    /* A blocking stream, so that it is ordered with a caller's work on CUDA's default one. */
+    const fg_status status = GPU_CALL(gpu, error, cudaStreamCreate, &gpu->stream);
+    fgi_gpu_leave(gpu, previous);
+    FGI_TRY(status);
+    const size_t share = properties.totalGlobalMem / POOL_SHARE_DIVISOR;
+    fgi_pool_open(&gpu->pool, share < MOST_POOL_BYTES ? share : MOST_POOL_BYTES,
+                  fgi_gpu_destroy_block, gpu);
+    return FG_OK;
+}
+
+fg_status fgi_cuda_open(int ordinal, Device **device, fg_error **error) {
+    Gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu) {
+        return fgi_out_of_memory(error);
+    }
+    gpu->ordinal = ordinal;
+    const fg_status status = start(gpu, error);
+    if (status != FG_OK) {
+        free(gpu);
+        return status;
+    }
+    *device = &gpu->base;
+    return FG_OK;
+}

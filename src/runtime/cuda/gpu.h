@@ -1,0 +1,130 @@
+/* What the files of the CUDA device share. */
+#ifndef FG_RUNTIME_CUDA_GPU_H
+#define FG_RUNTIME_CUDA_GPU_H
+
+#include "runtime/block_pool.h"
+#include "runtime/cuda/library.h"
+#include "runtime/device.h"
+
+#include <cuda_runtime_api.h>
+#include <stdatomic.h>
+
+#define CUDART_FUNCTIONS(X)                                                                        \
+    X(cudaGetDeviceCount)                                                                          \
+    X(cudaGetDevice)                                                                               \
+    X(cudaSetDevice)                                                                               \
+    X(cudaGetDeviceProperties)                                                                     \
+    X(cudaRuntimeGetVersion)                                                                       \
+    X(cudaDriverGetVersion)                                                                        \
+    X(cudaGetErrorName)                                                                            \
+    X(cudaGetErrorString)                                                                          \
+    X(cudaGetLastError)                                                                            \
+    X(cudaMalloc)                                                                                  \
+    X(cudaFree)                                                                                    \
+    X(cudaHostAlloc)                                                                               \
+    X(cudaHostGetDevicePointer)                                                                    \
+    X(cudaFreeHost)                                                                                \
+    X(cudaMemcpyAsync)                                                                             \
+    X(cudaMemsetAsync)                                                                             \
+    X(cudaPointerGetAttributes)                                                                    \
+    X(cudaStreamCreate)                                                                            \
+    X(cudaStreamDestroy)                                                                           \
+    X(cudaStreamSynchronize)                                                                       \
+    X(cudaDeviceSynchronize)                                                                       \
+    X(cudaEventCreate)                                                                             \
+    X(cudaEventRecord)                                                                             \
+    X(cudaEventSynchronize)                                                                        \
+    X(cudaEventElapsedTime)                                                                        \
+    X(cudaEventDestroy)                                                                            \
+    X(cudaLibraryLoadData)                                                                         \
+    X(cudaLibraryGetKernel)                                                                        \
+    X(cudaLibraryUnload)                                                                           \
+    X(cudaLaunchKernel)                                                                            \
+    X(cudaGraphCreate)                                                                             \
+    X(cudaGraphAddKernelNode)                                                                      \
+    X(cudaGraphAddMemcpyNode1D)                                                                    \
+    X(cudaGraphInstantiate)                                                                        \
+    X(cudaGraphExecKernelNodeSetParams)                                                            \
+    X(cudaGraphExecMemcpyNodeSetParams1D)                                                          \
+    X(cudaGraphLaunch)                                                                             \
+    X(cudaGraphExecDestroy)                                                                        \
+    X(cudaGraphDestroy)
+
+typedef struct Cudart {
+    CUDART_FUNCTIONS(FGI_FUNCTION_POINTER)
+} Cudart;
+
+/* Counts the calls that queued work, and how many of those are known to have finished. */
+typedef struct Progress {
+    atomic_uint_fast64_t queued;
+    atomic_uint_fast64_t finished;
+} Progress;
+
+typedef struct Gpu {
+    Device base;
+    Cudart api;
+    int ordinal;
+    bool is_only_gpu; /* so that it is every thread's current one */
+    cudaStream_t stream;
+    Progress own;
+    Progress foreign;
+    /* Until `own` has finished this much, a reused block may be in use by its last holder. */
+    atomic_uint_fast64_t reused_until;
+    BlockPool pool;
+} Gpu;
+
+/* ---- calls.c ---- */
+
+/* Makes the error for a failed call, and clears CUDA's record of it, which the host shares. */
+fg_status fgi_gpu_fail(const Gpu *gpu, cudaError_t result, const char *call, fg_error **error);
+
+static inline fg_status fgi_gpu_check(const Gpu *gpu, cudaError_t result, const char *call,
+                                      fg_error **error) {
+    return result == cudaSuccess ? FG_OK : fgi_gpu_fail(gpu, result, call, error);
+}
+
+/* Calls cudart and gives a status. */
+#define GPU_CALL(gpu, error, name, ...)                                                            \
+    fgi_gpu_check(gpu, (gpu)->api.name(__VA_ARGS__), #name, error)
+
+/* Make the GPU the thread's current one, and put back the one that was. */
+fg_status fgi_gpu_enter(const Gpu *gpu, int *previous, fg_error **error);
+void fgi_gpu_leave(const Gpu *gpu, int previous);
+/* For calls that free something, and go ahead regardless: enters, waits for any queued work, and
+ * returns the device to put back. */
+int fgi_gpu_enter_idle(Gpu *gpu);
+
+static inline cudaStream_t fgi_gpu_stream(const Gpu *gpu, Stream stream) {
+    return stream.foreign ? stream.handle : gpu->stream;
+}
+
+/* The same as entering and leaving, around calls that queue work on the stream. */
+fg_status fgi_gpu_begin_work(Gpu *gpu, Stream stream, int *previous, fg_error **error);
+void fgi_gpu_end_work(Gpu *gpu, Stream stream, int previous);
+/* Makes a block from the pool safe to use on any stream. */
+fg_status fgi_gpu_order_reuse(Gpu *gpu, fg_error **error);
+fg_status fgi_gpu_wait(Device *device, const Stream *stream, fg_error **error);
+fg_status fgi_gpu_time(Device *device, Stream stream, fg_status (*work)(void *, fg_error **),
+                       void *data, double *microseconds, fg_error **error);
+
+/* ---- memory.c ---- */
+
+void fgi_gpu_destroy_block(void *owner, Block block);
+fg_status fgi_gpu_allocate(Device *device, size_t bytes, void **memory, fg_error **error);
+void fgi_gpu_release(Device *device, void *memory, size_t bytes);
+fg_status fgi_gpu_copy(Device *device, Stream stream, void *to, const void *from, size_t bytes,
+                       fg_error **error);
+fg_status fgi_gpu_check_pointer(Device *device, const void *memory, fg_error **error);
+fg_status fgi_gpu_allocate_flag(Device *device, uint32_t **host, void **on_device,
+                                fg_error **error);
+void fgi_gpu_release_flag(Device *device, uint32_t *host);
+
+/* ---- launch.c ---- */
+
+fg_status fgi_gpu_run(Device *device, Stream stream, int count, const Command *commands,
+                      Replay *replay, fg_error **error);
+fg_status fgi_gpu_record(Device *device, int count, const Command *commands, Replay **replay,
+                         fg_error **error);
+void fgi_gpu_discard(Device *device, Replay *replay);
+
+#endif

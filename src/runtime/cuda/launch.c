@@ -1,0 +1,233 @@
+/* Queueing commands on the GPU, one by one or as a CUDA graph in which each follows the last. */
+#include "runtime/cuda/gpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_PARAMETERS = 512 };
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "a narrow parameter is read from the first bytes of its word");
+
+/* A command as the graph has it at present. */
+typedef struct ReplayNode {
+    cudaGraphNode_t handle; /* NULL for a command with nothing to do */
+    uint64_t *words;
+    void *to;
+    const void *from;
+} ReplayNode;
+
+struct Replay {
+    cudaGraph_t graph; /* kept because updates name its nodes */
+    cudaGraphExec_t executable;
+    ReplayNode nodes[]; /* one for each command, and after them their words */
+};
+
+/* CUDA refuses an empty grid, and an empty copy in a graph. */
+static bool is_empty(const Command *command) {
+    return command->part_count > 0 ? command->parts->blocks == 0 : command->bytes == 0;
+}
+
+static size_t word_bytes(const Command *command) {
+    return command->part_count > 0 ? (size_t)command->parts->word_count * sizeof(uint64_t) : 0;
+}
+
+static fg_status describe_launch(const Command *command, void *pointers[MOST_PARAMETERS],
+                                 struct cudaKernelNodeParams *launch, fg_error **error) {
+    const Part *part = command->parts;
+    const int count = command->packed ? 1 : part->word_count;
+    if (part->blocks > INT32_MAX || count > MOST_PARAMETERS) {
+        return fgi_fail(
+            error, FG_ERROR_LIMIT,
+            "a launch of %lld blocks with %d parameters is past the limits of %d and %d",
+            (long long)part->blocks, count, INT32_MAX, MOST_PARAMETERS);
+    }
+    for (int i = 0; i < count; i++) {
+        pointers[i] = &part->words[i];
+    }
+    *launch = (struct cudaKernelNodeParams){
+        .func = part->function,
+        .gridDim = {(unsigned)part->blocks, 1, 1},
+        .blockDim = {(unsigned)command->threads, 1, 1},
+        .kernelParams = pointers,
+    };
+    return FG_OK;
+}
+
+static fg_status queue_command(const Gpu *gpu, cudaStream_t stream, const Command *command,
+                               fg_error **error) {
+    if (is_empty(command)) {
+        return FG_OK;
+    }
+    if (command->part_count == 0) {
+        return GPU_CALL(gpu, error, cudaMemcpyAsync, command->to, command->from, command->bytes,
+                        cudaMemcpyDefault, stream);
+    }
+    void *pointers[MOST_PARAMETERS];
+    struct cudaKernelNodeParams launch;
+    FGI_TRY(describe_launch(command, pointers, &launch, error));
+    return GPU_CALL(gpu, error, cudaLaunchKernel, launch.func, launch.gridDim, launch.blockDim,
+                    pointers, 0, stream);
+}
+
+fg_status fgi_gpu_run(Device *device, Stream stream, int count, const Command *commands,
+                      Replay *replay, fg_error **error) {
+    Gpu *gpu = (Gpu *)device;
+    int previous = 0;
+    FGI_TRY(fgi_gpu_begin_work(gpu, stream, &previous, error));
+    cudaStream_t queue = fgi_gpu_stream(gpu, stream);
+    fg_status status = FG_OK;
+    if (replay) {
+        status = GPU_CALL(gpu, error, cudaGraphLaunch, replay->executable, queue);
+    } else {
+        for (int i = 0; i < count && status == FG_OK; i++) {
+            status = queue_command(gpu, queue, &commands[i], error);
+        }
+    }
+    fgi_gpu_end_work(gpu, stream, previous);
+    return status;
+}
+
+/* ---- Graphs ---- */
+
+static void remember(ReplayNode *node, const Command *command) {
+    node->to = command->to;
+    node->from = command->from;
+    if (word_bytes(command) > 0) {
+        memcpy(node->words, command->parts->words, word_bytes(command));
+    }
+}
+
+static bool is_current(const ReplayNode *node, const Command *command) {
+    if (command->part_count == 0) {
+        return node->to == command->to && node->from == command->from;
+    }
+    return word_bytes(command) == 0 ||
+           memcmp(node->words, command->parts->words, word_bytes(command)) == 0;
+}
+
+static Replay *allocate_replay(int count, const Command *commands) {
+    size_t bytes = sizeof(Replay) + (size_t)count * sizeof(ReplayNode);
+    for (int i = 0; i < count; i++) {
+        bytes += word_bytes(&commands[i]);
+    }
+    Replay *replay = calloc(1, bytes);
+    if (!replay) {
+        return NULL;
+    }
+    uint64_t *words = (uint64_t *)(replay->nodes + count);
+    for (int i = 0; i < count; i++) {
+        replay->nodes[i].words = words;
+        remember(&replay->nodes[i], &commands[i]);
+        words += word_bytes(&commands[i]) / sizeof *words;
+    }
+    return replay;
+}
+
+/* `after` is NULL for the first node. */
+static fg_status add_node(const Gpu *gpu, cudaGraph_t graph, const cudaGraphNode_t *after,
+                          const Command *command, cudaGraphNode_t *node, fg_error **error) {
+    const size_t dependencies = after ? 1 : 0;
+    if (command->part_count == 0) {
+        return GPU_CALL(gpu, error, cudaGraphAddMemcpyNode1D, node, graph, after, dependencies,
+                        command->to, command->from, command->bytes, cudaMemcpyDefault);
+    }
+    void *pointers[MOST_PARAMETERS];
+    struct cudaKernelNodeParams launch;
+    FGI_TRY(describe_launch(command, pointers, &launch, error));
+    return GPU_CALL(gpu, error, cudaGraphAddKernelNode, node, graph, after, dependencies, &launch);
+}
+
+/* After a failure, *replay may hold something to discard. */
+static fg_status build(const Gpu *gpu, int count, const Command *commands, Replay **replay,
+                       fg_error **error) {
+    Replay *made = *replay = allocate_replay(count, commands);
+    if (!made) {
+        return fgi_out_of_memory(error);
+    }
+    cudaGraph_t graph = NULL;
+    FGI_TRY(GPU_CALL(gpu, error, cudaGraphCreate, &graph, 0));
+    made->graph = graph;
+    const cudaGraphNode_t *last = NULL;
+    for (int i = 0; i < count; i++) {
+        if (!is_empty(&commands[i])) {
+            FGI_TRY(add_node(gpu, graph, last, &commands[i], &made->nodes[i].handle, error));
+            last = &made->nodes[i].handle;
+        }
+    }
+    cudaGraphExec_t executable = NULL;
+    FGI_TRY(GPU_CALL(gpu, error, cudaGraphInstantiate, &executable, graph, 0));
+    made->executable = executable;
+    return FG_OK;
+}
+
+static fg_status patch_node(const Gpu *gpu, cudaGraphExec_t executable, cudaGraphNode_t node,
+                            const Command *command) {
+    if (command->part_count == 0) {
+        return GPU_CALL(gpu, NULL, cudaGraphExecMemcpyNodeSetParams1D, executable, node,
+                        command->to, command->from, command->bytes, cudaMemcpyDefault);
+    }
+    void *pointers[MOST_PARAMETERS];
+    struct cudaKernelNodeParams launch;
+    FGI_TRY(describe_launch(command, pointers, &launch, NULL));
+    return GPU_CALL(gpu, NULL, cudaGraphExecKernelNodeSetParams, executable, node, &launch);
+}
+
+/* Launches that are already queued keep their addresses. */
+static fg_status patch(const Gpu *gpu, int count, const Command *commands, Replay *replay) {
+    for (int i = 0; i < count; i++) {
+        ReplayNode *node = &replay->nodes[i];
+        if (node->handle && !is_current(node, &commands[i])) {
+            FGI_TRY(patch_node(gpu, replay->executable, node->handle, &commands[i]));
+            remember(node, &commands[i]);
+        }
+    }
+    return FG_OK;
+}
+
+/* CUDA lets queued launches of a destroyed graph finish. */
+void fgi_gpu_discard(Device *device, Replay *replay) {
+    const Gpu *gpu = (Gpu *)device;
+    if (!replay) {
+        return;
+    }
+    int previous = 0;
+    fgi_gpu_enter(gpu, &previous, NULL);
+    if (replay->executable) {
+        GPU_CALL(gpu, NULL, cudaGraphExecDestroy, replay->executable);
+    }
+    if (replay->graph) {
+        GPU_CALL(gpu, NULL, cudaGraphDestroy, replay->graph);
+    }
+    fgi_gpu_leave(gpu, previous);
+    free(replay);
+}
+
+static bool gains_by_graph(int count, const Command *commands) {
+    int busy = 0;
+    for (int i = 0; i < count && busy < 2; i++) {
+        busy += !is_empty(&commands[i]);
+    }
+    return busy == 2;
+}
+
+fg_status fgi_gpu_record(Device *device, int count, const Command *commands, Replay **replay,
+                         fg_error **error) {
+    const Gpu *gpu = (Gpu *)device;
+    if (!*replay && !gains_by_graph(count, commands)) {
+        return FG_OK;
+    }
+    int previous = 0;
+    fg_status status = fgi_gpu_enter(gpu, &previous, error);
+    /* CUDA will not patch a copy to another kind of memory, so a refusal means building anew. */
+    if (status == FG_OK && (!*replay || patch(gpu, count, commands, *replay) != FG_OK)) {
+        fgi_gpu_discard(device, *replay);
+        status = build(gpu, count, commands, replay, error);
+    }
+    if (status != FG_OK) {
+        fgi_gpu_discard(device, *replay);
+        *replay = NULL;
+    }
+    fgi_gpu_leave(gpu, previous);
+    return status;
+}
