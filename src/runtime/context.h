@@ -5,8 +5,10 @@
 #include "runtime/kernel_cache.h"
 #include "runtime/settings.h"
 
+fg_status fgi_context_open(const Settings *settings, fg_context **context, fg_error **error);
 /* Graphs, programs and tensors each hold a reference; fg_context_free gives one up. */
 fg_context *fgi_context_retain(fg_context *context);
+void fgi_context_release(fg_context *context);
 const Settings *fgi_context_settings(const fg_context *context);
 /* Where tensors live. It is the CPU for `reference`, and also for `cuda` when `arch` is set and
  * there is no usable GPU. */
@@ -16,6 +18,13 @@ Device *fgi_context_device(const fg_context *context);
 fg_status fgi_context_cache(fg_context *context, KernelCache **cache, fg_error **error);
 /* NVRTC, whatever the device is. */
 fg_status fgi_context_nvrtc(fg_context *context, Compiler **compiler, fg_error **error);
+/* The C compiler, whatever the device is. */
+fg_status fgi_context_c_compiler(fg_context *context, Compiler **compiler, fg_error **error);
+/* The disk cache's folder as an absolute path, or NULL if there is none. */
+const char *fgi_context_cache_folder(const fg_context *context);
+void fgi_context_set_log(fg_context *context, fg_log_function log, void *user_data);
 void fgi_context_warn(fg_context *context, const char *format, ...) FGI_PRINTF(2);
+/* A copy of `text` that lives as long as the context, or NULL if memory runs out. */
+const char *fgi_context_keep_text(fg_context *context, const char *text);
 
 #endif

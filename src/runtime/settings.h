@@ -25,6 +25,14 @@ typedef struct Settings {
     char save_graphs_path[PATH_MAX];
 } Settings;
 
+struct fg_options {
+    Settings values;
+    uint32_t given; /* a bit for each key that was set */
+};
+
+/* Parses one option into `options`, which a failure leaves as they were. */
+fg_status fgi_parse_option(fg_options *options, const char *key, const char *value,
+                           fg_error **error);
 void fgi_default_settings(Settings *settings);
 /* Lays the options that were set over `settings`. One that would change what belongs to an earlier
  * level is an error that says where to set it. `options` may be NULL. */

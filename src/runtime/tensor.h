@@ -3,7 +3,10 @@
 #define FG_RUNTIME_TENSOR_H
 
 #include "base/host_array.h"
+#include "fusegraph/tensor.h"
 #include "runtime/context.h"
+
+#include <pthread.h>
 
 /* Reference-counted: a program shares it with the tensors that it writes. */
 typedef struct Fault {
@@ -31,10 +34,23 @@ struct fg_tensor {
     bool staged;      /* host memory on a device that cannot use it: runs copy it in and out */
     HostArray *array; /* the array whose memory it uses, or NULL */
     Fault *fault;     /* of the last program to write it, or NULL */
+    pthread_mutex_t fault_lock;
     fg_release_function release;
     void *release_data;
     int64_t dims[FG_MAX_RANK];
 };
+
+/* A tensor of that type and shape with no memory yet. */
+fg_status fgi_tensor_describe(fg_context *context, fg_dtype dtype, Shape shape, fg_tensor **tensor,
+                              fg_error **error);
+/* Gives up a reference. `tensor` may be NULL. */
+void fgi_tensor_release(fg_tensor *tensor);
+/* Waits for all queued work, and reports an index out of range met in writing the tensor. */
+fg_status fgi_tensor_wait(fg_tensor *tensor, fg_error **error);
+/* Copy the elements out, or in (zeros for NULL), and wait for that. They come after the work on
+ * the device's own stream only. */
+fg_status fgi_tensor_download(fg_tensor *tensor, void *data, fg_error **error);
+fg_status fgi_tensor_upload(fg_tensor *tensor, const void *data, fg_error **error);
 
 /* Memory of the device, not initialised. */
 fg_status fgi_tensor_allocate(fg_context *context, fg_dtype dtype, Shape shape, fg_tensor **tensor,

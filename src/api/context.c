@@ -1,0 +1,200 @@
+/* The public functions of contexts, and the descriptions of what this machine has. */
+#include "runtime/context.h"
+
+#include "runtime/cpu/threads.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *fg_version(void) {
+    return FG_VERSION;
+}
+
+fg_context *fg_context_create(const fg_options *options, fg_error **error) {
+    Settings settings;
+    fgi_default_settings(&settings);
+    fg_context *context = NULL;
+    if (!fgi_pending(error) &&
+        fgi_apply_options(&settings, options, LEVEL_CONTEXT, error) == FG_OK) {
+        fgi_context_open(&settings, &context, error);
+    }
+    return context;
+}
+
+void fg_context_free(fg_context *context) {
+    fgi_context_release(context);
+}
+
+static bool has_gpu(const fg_context *context) {
+    return fgi_context_device(context)->target.dialect == DIALECT_CUDA;
+}
+
+const char *fg_context_device(const fg_context *context) {
+    if (!context) {
+        return "";
+    }
+    const DeviceChoice choice = fgi_context_settings(context)->device;
+    if (choice == DEVICE_REFERENCE) {
+        return "reference";
+    }
+    return choice == DEVICE_CUDA || has_gpu(context) ? "cuda" : "cpu";
+}
+
+int fg_context_threads(const fg_context *context) {
+    if (!context) {
+        return 0;
+    }
+    return has_gpu(context) || !fgi_threads_usable()
+               ? 1
+               : fgi_context_device(context)->target.processors;
+}
+
+fg_status fg_context_wait(fg_context *context, fg_error **error) {
+    FGI_TRY(fgi_pending(error));
+    if (!context) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "fg_context_wait: the context is NULL");
+    }
+    Device *device = fgi_context_device(context);
+    return device->ops->wait(device, NULL, error);
+}
+
+void fg_context_set_log(fg_context *context, fg_log_function log, void *user_data) {
+    if (context) {
+        fgi_context_set_log(context, log, user_data);
+    }
+}
+
+/* ---- Components: each probe writes what it found, or fails with the reason ---- */
+
+typedef struct Detail {
+    char chars[PATH_MAX + 256];
+} Detail;
+
+static fg_status describe_and_close(Device *device, Detail *detail) {
+    snprintf(detail->chars, sizeof detail->chars, "%s", device->description);
+    device->ops->close(device);
+    return FG_OK;
+}
+
+static fg_status probe_cpu(fg_context *context, Detail *detail, fg_error **error) {
+    Device *device = NULL;
+    FGI_TRY(fgi_cpu_open(fgi_context_settings(context)->threads, &device, error));
+    return describe_and_close(device, detail);
+}
+
+static fg_status probe_openmp(fg_context *context, Detail *detail, fg_error **error) {
+    (void)context;
+    const int version = fgi_openmp_version();
+    if (version == 0) {
+        return fgi_fail(error, FG_ERROR_DEVICE,
+                        "built without OpenMP, so CPU kernels run on one thread");
+    }
+    snprintf(detail->chars, sizeof detail->chars, "version %d%s", version,
+             fgi_threads_usable() ? "" : ", not used after a fork");
+    return FG_OK;
+}
+
+static fg_status probe_c_compiler(fg_context *context, Detail *detail, fg_error **error) {
+    Compiler *compiler = NULL;
+    FGI_TRY(fgi_context_c_compiler(context, &compiler, error));
+    snprintf(detail->chars, sizeof detail->chars, "%s", compiler->description);
+    return FG_OK;
+}
+
+static fg_status probe_cuda(fg_context *context, Detail *detail, fg_error **error) {
+    if (has_gpu(context)) {
+        snprintf(detail->chars, sizeof detail->chars, "%s",
+                 fgi_context_device(context)->description);
+        return FG_OK;
+    }
+    Device *device = NULL;
+    FGI_TRY(fgi_cuda_open(fgi_context_settings(context)->ordinal, &device, error));
+    return describe_and_close(device, detail);
+}
+
+static fg_status probe_nvrtc(fg_context *context, Detail *detail, fg_error **error) {
+    Compiler *compiler = NULL;
+    FGI_TRY(fgi_context_nvrtc(context, &compiler, error));
+    snprintf(detail->chars, sizeof detail->chars, "%s", compiler->description);
+    return FG_OK;
+}
+
+/* Whether an absolute folder can be written in, or made. It sets errno if not. */
+static bool can_write_in(const char *folder) {
+    char existing[PATH_MAX];
+    snprintf(existing, sizeof existing, "%s", folder);
+    struct stat info;
+    while (stat(existing, &info) != 0) {
+        char *slash = strrchr(existing, '/');
+        if (errno != ENOENT || !slash || !existing[1]) {
+            return false;
+        }
+        slash[slash == existing] = '\0';
+    }
+    errno = ENOTDIR;
+    return S_ISDIR(info.st_mode) && access(existing, W_OK | X_OK) == 0;
+}
+
+static fg_status probe_cache(fg_context *context, Detail *detail, fg_error **error) {
+    const char *folder = fgi_context_cache_folder(context);
+    const long long limit = fgi_context_settings(context)->cache_limit;
+    if (!folder) {
+        return fgi_fail(error, FG_ERROR_IO, "kernels are kept in memory only: %s",
+                        limit == 0 ? "cache_limit is 0"
+                                   : "there is no folder; set FUSEGRAPH_CACHE_DIR");
+    }
+    if (!can_write_in(folder)) {
+        return fgi_fail_errno(error, "write in", folder);
+    }
+    const bool whole = limit % (1 << 20) == 0;
+    snprintf(detail->chars, sizeof detail->chars, "%s, up to %lld %s", folder,
+             whole ? limit >> 20 : limit, whole ? "MiB" : "bytes");
+    return FG_OK;
+}
+
+static const struct {
+    const char *name;
+    fg_status (*probe)(fg_context *context, Detail *detail, fg_error **error);
+} components[] = {
+    {"cpu", probe_cpu},   {"openmp", probe_openmp}, {"c_compiler", probe_c_compiler},
+    {"cuda", probe_cuda}, {"nvrtc", probe_nvrtc},   {"cache", probe_cache},
+};
+
+int fg_context_component_count(const fg_context *context) {
+    return context ? FGI_COUNT(components) : 0;
+}
+
+fg_status fg_context_component(fg_context *context, int index, fg_component *component,
+                               fg_error **error) {
+    FGI_TRY(fgi_pending(error));
+    if (!context || !component) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "fg_context_component: the %s is NULL",
+                        context ? "component" : "context");
+    }
+    if (component->size < sizeof *component) {
+        return fgi_fail(
+            error, FG_ERROR_ARGUMENT,
+            "fg_context_component: set the component's size to sizeof(fg_component) first");
+    }
+    if (index < 0 || index >= FGI_COUNT(components)) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "there is no component %d: they are numbered from 0 to %d", index,
+                        FGI_COUNT(components) - 1);
+    }
+    Detail detail = {{0}};
+    fg_error *absence = NULL;
+    const bool found = components[index].probe(context, &detail, &absence) == FG_OK;
+    const char *kept =
+        fgi_context_keep_text(context, found ? detail.chars : fg_error_message(absence));
+    fg_error_clear(&absence);
+    if (!kept) {
+        return fgi_out_of_memory(error);
+    }
+    component->name = components[index].name;
+    component->detail = kept;
+    component->found = found;
+    return FG_OK;
+}

@@ -1,0 +1,182 @@
+/* The public functions of tensors. */
+#include "runtime/tensor.h"
+
+#include "formats/formats.h"
+
+/* Fails on a pending error, and on a NULL argument. */
+static fg_status require(const void *argument, const char *function, const char *name,
+                         fg_error **error) {
+    FGI_TRY(fgi_pending(error));
+    return argument ? FG_OK
+                    : fgi_fail(error, FG_ERROR_ARGUMENT, "%s: the %s is NULL", function, name);
+}
+
+static fg_tensor *unless_failed(fg_status status, fg_tensor *tensor) {
+    if (status != FG_OK) {
+        fgi_tensor_release(tensor);
+        return NULL;
+    }
+    return tensor;
+}
+
+fg_tensor *fg_tensor_create(fg_context *context, fg_dtype dtype, int rank, const int64_t *shape,
+                            const void *data, fg_error **error) {
+    fg_tensor *tensor = NULL;
+    if (require(context, __func__, "context", error) != FG_OK ||
+        fgi_tensor_allocate(context, dtype, (Shape){rank, shape}, &tensor, error) != FG_OK) {
+        return NULL;
+    }
+    return unless_failed(fgi_tensor_upload(tensor, data, error), tensor);
+}
+
+static fg_status attach(fg_tensor *tensor, void *data, fg_memory memory, fg_error **error) {
+    if (memory != FG_MEMORY_HOST && memory != FG_MEMORY_DEVICE) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "fg_tensor_wrap: memory %d is neither FG_MEMORY_HOST nor FG_MEMORY_DEVICE",
+                        (int)memory);
+    }
+    if (!data && tensor->bytes > 0) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "fg_tensor_wrap: the data of %s is NULL",
+                        fgi_type_text(tensor->dtype, tensor->shape, NULL).chars);
+    }
+    const size_t width = fg_dtype_size(tensor->dtype);
+    if ((uintptr_t)data % width != 0) {
+        return fgi_fail(
+            error, FG_ERROR_ARGUMENT,
+            "fg_tensor_wrap: the address %p is not aligned to %zu bytes, the size of one %s", data,
+            width, fg_dtype_name(tensor->dtype));
+    }
+    Device *device = fgi_context_device(tensor->context);
+    if (memory == FG_MEMORY_DEVICE && tensor->bytes > 0) {
+        FGI_TRY(device->ops->check_pointer(device, data, error));
+    }
+    tensor->data = data;
+    tensor->staged = memory == FG_MEMORY_HOST && device->separate_memory;
+    return FG_OK;
+}
+
+fg_tensor *fg_tensor_wrap(fg_context *context, fg_dtype dtype, int rank, const int64_t *shape,
+                          void *data, fg_memory memory, fg_error **error) {
+    fg_tensor *tensor = NULL;
+    if (require(context, __func__, "context", error) != FG_OK ||
+        fgi_tensor_describe(context, dtype, (Shape){rank, shape}, &tensor, error) != FG_OK) {
+        return NULL;
+    }
+    return unless_failed(attach(tensor, data, memory, error), tensor);
+}
+
+void fg_tensor_set_release(fg_tensor *tensor, fg_release_function release, void *user_data) {
+    if (tensor) {
+        tensor->release = release;
+        tensor->release_data = user_data;
+    }
+}
+
+fg_tensor *fg_tensor_retain(fg_tensor *tensor) {
+    if (tensor) {
+        atomic_fetch_add(&tensor->references, 1);
+    }
+    return tensor;
+}
+
+void fg_tensor_free(fg_tensor *tensor) {
+    fgi_tensor_release(tensor);
+}
+
+fg_dtype fg_tensor_dtype(const fg_tensor *tensor) {
+    return tensor ? tensor->dtype : FG_DTYPE_INVALID;
+}
+
+int fg_tensor_rank(const fg_tensor *tensor) {
+    return tensor ? tensor->shape.rank : -1;
+}
+
+const int64_t *fg_tensor_shape(const fg_tensor *tensor) {
+    return tensor ? tensor->dims : NULL;
+}
+
+int64_t fg_tensor_count(const fg_tensor *tensor) {
+    return tensor ? fgi_count(tensor->shape) : 0;
+}
+
+size_t fg_tensor_bytes(const fg_tensor *tensor) {
+    return tensor ? tensor->bytes : 0;
+}
+
+fg_memory fg_tensor_memory(const fg_tensor *tensor) {
+    const bool on_gpu =
+        tensor && !tensor->staged && fgi_context_device(tensor->context)->separate_memory;
+    return on_gpu ? FG_MEMORY_DEVICE : FG_MEMORY_HOST;
+}
+
+void *fg_tensor_data(const fg_tensor *tensor) {
+    return tensor ? tensor->data : NULL;
+}
+
+static fg_status check_transfer(const char *function, const fg_tensor *tensor, const void *data,
+                                size_t bytes, fg_error **error) {
+    FGI_TRY(require(tensor, function, "tensor", error));
+    if (bytes != tensor->bytes) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: %s has %zu bytes, not %zu", function,
+                        fgi_type_text(tensor->dtype, tensor->shape, NULL).chars, tensor->bytes,
+                        bytes);
+    }
+    return bytes > 0 ? require(data, function, "data", error) : FG_OK;
+}
+
+fg_status fg_tensor_read(fg_tensor *tensor, void *data, size_t bytes, fg_error **error) {
+    FGI_TRY(check_transfer(__func__, tensor, data, bytes, error));
+    FGI_TRY(fgi_tensor_wait(tensor, error));
+    return fgi_tensor_download(tensor, data, error);
+}
+
+fg_status fg_tensor_write(fg_tensor *tensor, const void *data, size_t bytes, fg_error **error) {
+    FGI_TRY(check_transfer(__func__, tensor, data, bytes, error));
+    FGI_TRY(fg_context_wait(tensor->context, error));
+    return fgi_tensor_upload(tensor, data, error);
+}
+
+/* Takes over the caller's reference to the array. */
+static fg_tensor *adopt_array(fg_context *context, HostArray *array, fg_error **error) {
+    fg_tensor *tensor = NULL;
+    fgi_tensor_from_array(context, array, true, &tensor, error);
+    fgi_array_release(array);
+    return tensor;
+}
+
+fg_tensor *fg_tensor_convert(fg_tensor *tensor, fg_dtype dtype, fg_error **error) {
+    HostArray *original = NULL;
+    if (require(tensor, __func__, "tensor", error) != FG_OK ||
+        fgi_check_shape(dtype, tensor->shape, NULL, error) != FG_OK ||
+        fgi_tensor_to_array(tensor, &original, error) != FG_OK) {
+        return NULL;
+    }
+    HostArray *converted = NULL;
+    const fg_status status = fgi_array_convert(original, dtype, &converted, error);
+    fgi_array_release(original);
+    return status == FG_OK ? adopt_array(tensor->context, converted, error) : NULL;
+}
+
+fg_tensor *fg_tensor_load(fg_context *context, const char *path, fg_error **error) {
+    HostArray *array = NULL;
+    if (require(context, __func__, "context", error) != FG_OK ||
+        require(path, __func__, "path", error) != FG_OK ||
+        fgi_npy_read(path, &array, error) != FG_OK) {
+        return NULL;
+    }
+    return adopt_array(context, array, error);
+}
+
+fg_status fg_tensor_save(fg_tensor *tensor, const char *path, fg_error **error) {
+    FGI_TRY(require(tensor, __func__, "tensor", error));
+    FGI_TRY(require(path, __func__, "path", error));
+    if (fg_tensor_memory(tensor) == FG_MEMORY_HOST && tensor->data) {
+        FGI_TRY(fgi_tensor_wait(tensor, error));
+        return fgi_npy_write(path, tensor->dtype, tensor->shape, tensor->data, error);
+    }
+    HostArray *array = NULL;
+    FGI_TRY(fgi_tensor_to_array(tensor, &array, error));
+    const fg_status status = fgi_npy_write(path, array->dtype, array->shape, array->data, error);
+    fgi_array_release(array);
+    return status;
+}

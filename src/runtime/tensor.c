@@ -1,0 +1,230 @@
+/* Tensors: their memory and lifetime, and moving their elements to and from the host. */
+#include "runtime/tensor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const Stream own_stream = {0};
+
+/* ---- Faults ---- */
+
+fg_status fgi_fault_create(fg_context *context, Fault **fault, fg_error **error) {
+    Fault *made = calloc(1, sizeof *made);
+    if (!made) {
+        return fgi_out_of_memory(error);
+    }
+    Device *device = fgi_context_device(context);
+    const fg_status status =
+        device->ops->allocate_flag(device, &made->host, &made->on_device, error);
+    if (status != FG_OK) {
+        free(made);
+        return status;
+    }
+    atomic_init(&made->references, 1);
+    made->context = fgi_context_retain(context);
+    *fault = made;
+    return FG_OK;
+}
+
+Fault *fgi_fault_retain(Fault *fault) {
+    if (fault) {
+        atomic_fetch_add(&fault->references, 1);
+    }
+    return fault;
+}
+
+void fgi_fault_release(Fault *fault) {
+    if (fault && atomic_fetch_sub(&fault->references, 1) == 1) {
+        Device *device = fgi_context_device(fault->context);
+        device->ops->release_flag(device, fault->host);
+        fgi_context_release(fault->context);
+        free(fault);
+    }
+}
+
+fg_status fgi_fault_report(Fault *fault, fg_error **error) {
+    /* The exchange lets only one of several threads report it. */
+    if (fault && __atomic_load_n(fault->host, __ATOMIC_RELAXED) &&
+        __atomic_exchange_n(fault->host, 0, __ATOMIC_ACQ_REL)) {
+        return fgi_fail(
+            error, FG_ERROR_INDEX,
+            "a run met an index out of range: an index into an axis of extent n must be "
+            "from -n to n - 1");
+    }
+    return FG_OK;
+}
+
+void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault) {
+    if (__atomic_load_n(&tensor->fault, __ATOMIC_RELAXED) == fault) {
+        return;
+    }
+    pthread_mutex_lock(&tensor->fault_lock);
+    Fault *replaced =
+        __atomic_exchange_n(&tensor->fault, fgi_fault_retain(fault), __ATOMIC_RELAXED);
+    pthread_mutex_unlock(&tensor->fault_lock);
+    fgi_fault_release(replaced);
+}
+
+fg_status fgi_tensor_wait(fg_tensor *tensor, fg_error **error) {
+    Device *device = fgi_context_device(tensor->context);
+    FGI_TRY(device->ops->wait(device, NULL, error));
+    pthread_mutex_lock(&tensor->fault_lock);
+    const fg_status status = fgi_fault_report(tensor->fault, error);
+    pthread_mutex_unlock(&tensor->fault_lock);
+    return status;
+}
+
+/* ---- Lifetime ---- */
+
+fg_status fgi_tensor_describe(fg_context *context, fg_dtype dtype, Shape shape, fg_tensor **tensor,
+                              fg_error **error) {
+    FGI_TRY(fgi_check_shape(dtype, shape, NULL, error));
+    fg_tensor *made = calloc(1, sizeof *made);
+    if (!made) {
+        return fgi_out_of_memory(error);
+    }
+    atomic_init(&made->references, 1);
+    pthread_mutex_init(&made->fault_lock, NULL);
+    made->context = fgi_context_retain(context);
+    made->dtype = dtype;
+    made->shape = (Shape){shape.rank, made->dims};
+    made->bytes = (size_t)fgi_count(shape) * fg_dtype_size(dtype);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        made->dims[axis] = shape.dims[axis];
+    }
+    *tensor = made;
+    return FG_OK;
+}
+
+void fgi_tensor_release(fg_tensor *tensor) {
+    if (!tensor || atomic_fetch_sub(&tensor->references, 1) != 1) {
+        return;
+    }
+    Device *device = fgi_context_device(tensor->context);
+    if (tensor->release) {
+        /* After a failed wait the device runs nothing more, so the memory is unused even then. */
+        device->ops->wait(device, NULL, NULL);
+        tensor->release(tensor->release_data);
+    }
+    if (tensor->owned) {
+        device->ops->release(device, tensor->data, tensor->capacity);
+    }
+    fgi_array_release(tensor->array);
+    fgi_fault_release(tensor->fault);
+    fgi_context_release(tensor->context);
+    pthread_mutex_destroy(&tensor->fault_lock);
+    free(tensor);
+}
+
+/* Gives `made` to the caller if all went well, and else frees it. */
+static fg_status hand_over(fg_status status, fg_tensor *made, fg_tensor **tensor) {
+    if (status == FG_OK) {
+        *tensor = made;
+    } else {
+        fgi_tensor_release(made);
+    }
+    return status;
+}
+
+fg_status fgi_tensor_allocate(fg_context *context, fg_dtype dtype, Shape shape, fg_tensor **tensor,
+                              fg_error **error) {
+    fg_tensor *made = NULL;
+    FGI_TRY(fgi_tensor_describe(context, dtype, shape, &made, error));
+    Device *device = fgi_context_device(context);
+    fg_error *cause = NULL;
+    const fg_status status = device->ops->allocate(device, made->bytes, &made->data, &cause);
+    if (status == FG_OK) {
+        made->owned = true;
+        made->capacity = made->bytes;
+    } else {
+        fgi_error_prefix(&cause, "cannot allocate %s: ", fgi_type_text(dtype, shape, NULL).chars);
+        fgi_error_move(error, cause);
+    }
+    return hand_over(status, made, tensor);
+}
+
+/* ---- Elements ---- */
+
+static fg_status copy_and_wait(const fg_tensor *tensor, void *to, const void *from,
+                               fg_error **error) {
+    Device *device = fgi_context_device(tensor->context);
+    if (tensor->bytes == 0) {
+        return FG_OK;
+    }
+    if (!tensor->staged) {
+        FGI_TRY(device->ops->copy(device, own_stream, to, from, tensor->bytes, error));
+        return device->ops->wait(device, &own_stream, error);
+    }
+    FGI_TRY(device->ops->wait(device, &own_stream, error));
+    if (from) {
+        memmove(to, from, tensor->bytes);
+    } else {
+        memset(to, 0, tensor->bytes);
+    }
+    return FG_OK;
+}
+
+fg_status fgi_tensor_download(fg_tensor *tensor, void *data, fg_error **error) {
+    return copy_and_wait(tensor, data, tensor->data, error);
+}
+
+fg_status fgi_tensor_upload(fg_tensor *tensor, const void *data, fg_error **error) {
+    return copy_and_wait(tensor, tensor->data, data, error);
+}
+
+/* Sends one short run of elements, and doubles it where it lies. */
+static fg_status repeat_element(fg_tensor *tensor, Bits fill, fg_error **error) {
+    uint64_t pattern[512];
+    size_t filled = tensor->bytes < sizeof pattern ? tensor->bytes : sizeof pattern;
+    for (size_t i = 0; i < filled / fg_dtype_size(tensor->dtype); i++) {
+        fgi_store_bits(pattern, (int64_t)i, tensor->dtype, fill);
+    }
+    Device *device = fgi_context_device(tensor->context);
+    char *data = tensor->data;
+    fg_status status = device->ops->copy(device, own_stream, data, pattern, filled, error);
+    while (status == FG_OK && filled < tensor->bytes) {
+        const size_t more = tensor->bytes - filled < filled ? tensor->bytes - filled : filled;
+        status = device->ops->copy(device, own_stream, data + filled, data, more, error);
+        filled += more;
+    }
+    /* Also after a failure, because a queued copy may still be reading the pattern. */
+    const fg_status waited = device->ops->wait(device, &own_stream, error);
+    return status == FG_OK ? waited : status;
+}
+
+fg_status fgi_tensor_filled(fg_context *context, fg_dtype dtype, Shape shape, Bits fill,
+                            fg_tensor **tensor, fg_error **error) {
+    fg_tensor *made = NULL;
+    FGI_TRY(fgi_tensor_allocate(context, dtype, shape, &made, error));
+    const bool zeros = fill == 0 || made->bytes == 0;
+    return hand_over(zeros ? fgi_tensor_upload(made, NULL, error)
+                           : repeat_element(made, fill, error),
+                     made, tensor);
+}
+
+fg_status fgi_tensor_from_array(fg_context *context, HostArray *array, bool share,
+                                fg_tensor **tensor, fg_error **error) {
+    fg_tensor *made = NULL;
+    if (share && !fgi_context_device(context)->separate_memory) {
+        FGI_TRY(fgi_tensor_describe(context, array->dtype, array->shape, &made, error));
+        made->array = fgi_array_retain(array);
+        made->data = array->data;
+        *tensor = made;
+        return FG_OK;
+    }
+    FGI_TRY(fgi_tensor_allocate(context, array->dtype, array->shape, &made, error));
+    return hand_over(fgi_tensor_upload(made, array->data, error), made, tensor);
+}
+
+fg_status fgi_tensor_to_array(fg_tensor *tensor, HostArray **array, fg_error **error) {
+    HostArray *made = NULL;
+    FGI_TRY(fgi_tensor_wait(tensor, error));
+    FGI_TRY(fgi_array_create(tensor->dtype, tensor->shape, NULL, &made, error));
+    const fg_status status = fgi_tensor_download(tensor, made->data, error);
+    if (status != FG_OK) {
+        fgi_array_release(made);
+        return status;
+    }
+    *array = made;
+    return FG_OK;
+}
