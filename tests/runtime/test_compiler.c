@@ -1,0 +1,131 @@
+/* Finding and running the C compiler, and loading what it makes. */
+#include "support.h"
+
+#include "runtime/cpu/loader.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+
+static void cc_may_be_a_wrapper_and_is_part_of_the_key(void **state) {
+    (void)state;
+    write_text("wrapper", "#!/bin/sh\necho >> calls\nexec \"$@\"\n", 0700);
+    setenv("CC", " ./wrapper \t cc ", 1);
+    assert_int_equal(use_numbered_afresh(0, 1), 1);
+    assert_int_equal(access("calls", F_OK), 0);
+    assert_int_equal(use_numbered_afresh(0, 1), 0);
+    write_text("wrapper", "#!/bin/sh\nexec \"$@\"\n", 0700);
+    assert_int_equal(use_numbered_afresh(0, 1), 1);
+    setenv("CC", "./wrapper cc -DOTHER", 1);
+    assert_int_equal(use_numbered_afresh(0, 1), 1);
+}
+
+static void without_a_compiler_graphs_are_interpreted_with_one_warning(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {{"", "none of cc, gcc and clang"},
+                                           {"absent-cc -O1", "'absent-cc'"}};
+    setenv("PATH", "tmp", 1);
+    for (int i = 0; i < FGI_COUNT(cases); i++) {
+        setenv("CC", cases[i][0], 1);
+        fg_context *context = open_context("cpu", NULL, NULL);
+        for (int attempt = 0; attempt < 2; attempt++) {
+            KernelCache *cache = NULL;
+            EXPECT_OK(fgi_context_cache(context, &cache, &error));
+            assert_null(cache);
+        }
+        assert_int_equal(warning_count, i + 1);
+        assert_non_null(strstr(last_warning, cases[i][1]));
+        fg_context_free(context);
+    }
+}
+
+static void a_failing_compiler_is_explained(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"#!/bin/sh\necho no licence >&2\nexit 3\n", "(exit status 3):\nno licence"},
+        {"#!/bin/sh\nseq 100\nexit 1\n", "\n12\n..."},
+        {"#!/bin/sh\nkill -9 $$\n", "killed by signal 9"},
+        {"#!/bin/sh\nmkdir \"$TMPDIR/a\" && touch \"$TMPDIR/a/b\"\n", "wrote no output"},
+        {"#!/bin/sh\necho text > \"$TMPDIR/kernels.so\"\n", "cannot load compiled kernels"},
+        {"not a program", "cannot start the C compiler"},
+    };
+    setenv("CC", "./broken", 1);
+    for (int i = 0; i < FGI_COUNT(cases); i++) {
+        write_text("broken", cases[i][0], 0700);
+        fg_context *context = open_context("cpu", NULL, NULL);
+        Arena arena = {0};
+        KernelBatch batch = numbered_batch(&arena, 0, 1, 1);
+        EXPECT_ERROR(get_kernels(context, &arena, &batch, &error), FG_ERROR_COMPILE, cases[i][1]);
+        assert_int_equal(count_files("cache"), 0);
+        fgi_arena_free(&arena);
+        fg_context_free(context);
+    }
+}
+
+static void the_host_may_ignore_its_children(void **state) {
+    (void)state;
+    signal(SIGCHLD, SIG_IGN);
+    const int working = use_numbered_afresh(0, 60);
+    setenv("CC", "false", 1);
+    const int failing = use_numbered_afresh(0, 1);
+    signal(SIGCHLD, SIG_DFL);
+    assert_in_range(working, 1, 2);
+    assert_int_equal(failing, -1);
+}
+
+static void an_unusable_tmpdir_is_passed_over(void **state) {
+    (void)state;
+    setenv("TMPDIR", "absent", 1);
+    assert_int_equal(use_numbered_afresh(0, 1), 1);
+}
+
+static void exact_math_is_not_contracted(void **state) {
+    (void)state;
+    fg_context *context = open_context("cpu", NULL, NULL);
+    Arena arena = {0};
+    float (*kernel)(float, float, float) = get_kernel(
+        context, &arena, "float kernel(float a, float b, float c) { return a * b + c; }");
+    assert_true(kernel(4097.0F, 4097.0F, -16785408.0F) == 0.0F);
+    fgi_arena_free(&arena);
+    fg_context_free(context);
+}
+
+static void both_loaders_give_distinct_objects_that_bring_libm(void **state) {
+    (void)state;
+    Compiler *compiler = NULL;
+    Compiled compiled;
+    EXPECT_OK(fgi_c_compiler_open(&compiler, &error));
+    EXPECT_OK(compiler->compile(compiler, "double kernel(double x) { return __builtin_pow(x, x); }",
+                                (CompileFlags){0}, &compiled, &error));
+    void *handles[4];
+    for (int i = 0; i < FGI_COUNT(handles); i++) {
+        const Bytes binary = {compiled.binary, compiled.size};
+        EXPECT_OK(
+            (i < 2 ? fgi_load_object : fgi_load_object_from_file)(binary, &handles[i], &error));
+        assert_true(i == 0 || handles[i] != handles[i - 1]);
+        double (*kernel)(double) = dlsym(handles[i], "kernel");
+        assert_true(kernel(3) == 27);
+        /* A handle finds only its own dependencies' symbols, not the host's. */
+        assert_non_null(dlsym(handles[i], "pow"));
+        Dl_info origin;
+        assert_true(dladdr((void *)kernel, &origin));
+        assert_int_equal(strncmp(origin.dli_fname, "/proc/", 6) == 0, i < 2);
+    }
+    for (int i = 0; i < FGI_COUNT(handles); i++) {
+        dlclose(handles[i]);
+    }
+    fgi_compiled_free(&compiled);
+    compiler->close(compiler);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SANDBOXED(cc_may_be_a_wrapper_and_is_part_of_the_key),
+        SANDBOXED(without_a_compiler_graphs_are_interpreted_with_one_warning),
+        SANDBOXED(a_failing_compiler_is_explained),
+        SANDBOXED(the_host_may_ignore_its_children),
+        SANDBOXED(an_unusable_tmpdir_is_passed_over),
+        SANDBOXED(exact_math_is_not_contracted),
+        SANDBOXED(both_loaders_give_distinct_objects_that_bring_libm),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

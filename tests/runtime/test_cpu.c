@@ -1,0 +1,197 @@
+/* The CPU device: sharing blocks, copies, memory, forks and the count of CPUs. */
+#include "support.h"
+
+#include "runtime/cpu/machine.h"
+#include "runtime/cpu/threads.h"
+
+#include <sched.h>
+
+enum { MOST_BLOCKS = 64 };
+
+typedef struct Visits {
+    int count[MOST_BLOCKS];
+    pthread_t thread[MOST_BLOCKS];
+} Visits;
+
+static void visit(const uint64_t *words, uint64_t first, uint64_t end) {
+    Visits *visits = (Visits *)(uintptr_t)words[0];
+    for (uint64_t block = words[1] + first; block < words[1] + end; block++) {
+        visits->count[block]++;
+        visits->thread[block] = pthread_self();
+    }
+}
+
+/* Returns how many runs of neighbouring blocks had one thread, or -1 unless each ran once. */
+static int share(Device *device, int threads, const int64_t blocks[3]) {
+    Visits visits = {0};
+    uint64_t words[3][2];
+    Part parts[3];
+    int total = 0;
+    for (int i = 0; i < 3; i++) {
+        words[i][0] = (uintptr_t)&visits;
+        words[i][1] = (uint64_t)total;
+        parts[i] = (Part){(void *)visit, words[i], 2, blocks[i]};
+        total += (int)blocks[i];
+    }
+    const Command command = {.part_count = 3, .parts = parts, .threads = threads};
+    device->ops->run(device, (Stream){0}, 1, &command, NULL, NULL);
+    int ranges = 0;
+    for (int block = 0; block < MOST_BLOCKS; block++) {
+        if (visits.count[block] != (block < total)) {
+            return -1;
+        }
+        ranges += block < total &&
+                  (block == 0 || !pthread_equal(visits.thread[block], visits.thread[block - 1]));
+    }
+    return ranges;
+}
+
+static Device *open_cpu(int threads) {
+    Device *device = NULL;
+    EXPECT_OK(fgi_cpu_open(threads, &device, &error));
+    return device;
+}
+
+static void each_block_runs_once_in_contiguous_ranges(void **state) {
+    (void)state;
+    static const struct {
+        int device_threads;
+        int command_threads;
+        int64_t blocks[3];
+        int ranges;
+    } cases[] = {
+        {7, 1, {5, 6, 7}, 1},  {7, 0, {5, 0, 7}, 1},   {1, 9, {5, 6, 7}, 1}, {2, 9, {1, 40, 2}, 2},
+        {7, 3, {0, 31, 0}, 3}, {7, 9, {20, 1, 20}, 7}, {7, 9, {1, 1, 1}, 3}, {7, 9, {0, 0, 0}, 0},
+    };
+    for (int i = 0; i < FGI_COUNT(cases); i++) {
+        Device *device = open_cpu(cases[i].device_threads);
+        const int ranges = fgi_threads_usable() ? cases[i].ranges : cases[i].ranges > 0;
+        assert_int_equal(share(device, cases[i].command_threads, cases[i].blocks), ranges);
+        device->ops->close(device);
+    }
+}
+
+static void a_forked_child_runs_serially(void **state) {
+    (void)state;
+    static const int64_t blocks[3] = {10, 10, 10};
+    Device *device = open_cpu(3);
+    assert_int_equal(share(device, 3, blocks), fgi_openmp_version() ? 3 : 1);
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(share(device, 3, blocks) != 1 || share(open_cpu(3), 3, blocks) != 1);
+    }
+    expect_clean_exit(child);
+    device->ops->close(device);
+}
+
+static void copies_and_fills_touch_exactly_their_bytes(void **state) {
+    (void)state;
+    static const size_t sizes[] = {0, 1, 4097, 70000, (1 << 20) - 3, (3 << 20) + 5};
+    Device *device = open_cpu(3);
+    for (int i = 0; i < FGI_COUNT(sizes); i++) {
+        const size_t size = sizes[i];
+        uint8_t *from = NULL;
+        uint8_t *to = NULL;
+        EXPECT_OK(device->ops->allocate(device, size, (void **)&from, &error));
+        EXPECT_OK(device->ops->allocate(device, size + 1, (void **)&to, &error));
+        assert_true(from && ((uintptr_t)from | (uintptr_t)to) % 64 == 0);
+        for (size_t at = 0; at < size; at++) {
+            from[at] = (uint8_t)(at % 251 + 1);
+        }
+        to[size] = 0xFF;
+        const Command copy = {.to = to, .from = from, .bytes = size};
+        EXPECT_OK(device->ops->run(device, (Stream){0}, 1, &copy, NULL, &error));
+        assert_int_equal(memcmp(to, from, size), 0);
+        EXPECT_OK(device->ops->copy(device, (Stream){0}, to, NULL, size, &error));
+        memset(from, 0, size);
+        assert_int_equal(memcmp(to, from, size), 0);
+        assert_int_equal(to[size], 0xFF);
+        device->ops->release(device, from, size);
+        device->ops->release(device, to, size + 1);
+    }
+    device->ops->close(device);
+}
+
+static void large_blocks_are_staggered_and_reused(void **state) {
+    (void)state;
+    enum { BYTES = 4 << 20 };
+    Device *device = open_cpu(1);
+    void *blocks[8];
+    for (int i = 0; i < FGI_COUNT(blocks); i++) {
+        EXPECT_OK(device->ops->allocate(device, BYTES, &blocks[i], &error));
+        memset(blocks[i], i + 1, 1);
+        for (int j = 0; j < i; j++) {
+            assert_int_not_equal((uintptr_t)blocks[i] % 4096, (uintptr_t)blocks[j] % 4096);
+        }
+    }
+    for (int i = 0; i < FGI_COUNT(blocks); i++) {
+        device->ops->release(device, blocks[i], BYTES);
+    }
+    char *again = NULL;
+    EXPECT_OK(device->ops->allocate(device, BYTES - 1000, (void **)&again, &error));
+    assert_int_equal(*again, FGI_COUNT(blocks));
+    device->ops->release(device, again, BYTES - 1000);
+    EXPECT_ERROR(device->ops->allocate(device, (size_t)1 << 60, blocks, &error), FG_ERROR_MEMORY,
+                 "out of memory");
+    device->ops->close(device);
+}
+
+static void the_default_threads_follow_the_affinity_mask(void **state) {
+    (void)state;
+    cpu_set_t before;
+    cpu_set_t one;
+    assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    Device *device = open_cpu(0);
+    assert_int_equal(sched_setaffinity(0, sizeof before, &before), 0);
+    assert_int_equal(device->target.processors, 1);
+    device->ops->close(device);
+}
+
+static void the_tightest_quota_of_a_control_group_counts(void **state) {
+    (void)state;
+    static const struct {
+        const char *membership;
+        int cpus;
+    } cases[] = {
+        {"0::/\n", 0},        {"0::/a\n", 3},        {"0::/a/loose\n", 3},
+        {"0::/a/tight\n", 1}, {"0::/a/hidden\n", 3}, {"3:cpuset:/a\n2:cpuacct,cpu:/b\n", 4},
+        {"2:cpu:/\n", 0},     {"nonsense\n:\n", 0},
+    };
+    static const char *const folders[] = {"root/a/loose", "root/a/tight", "root/cpu/b"};
+    static const char *const files[][2] = {
+        {"root/cpu.max", "max 100000\n"},
+        {"root/a/cpu.max", "250000 100000\n"},
+        {"root/a/loose/cpu.max", "900000 100000\n"},
+        {"root/a/tight/cpu.max", "5000 100000\n"},
+        {"root/cpu/cpu.cfs_quota_us", "-1\n"},
+        {"root/cpu/cpu.cfs_period_us", "100000\n"},
+        {"root/cpu/b/cpu.cfs_quota_us", "400000\n"},
+        {"root/cpu/b/cpu.cfs_period_us", "100000\n"},
+    };
+    for (int i = 0; i < FGI_COUNT(folders); i++) {
+        EXPECT_OK(fgi_make_folder(folders[i], 0700, &error));
+    }
+    for (int i = 0; i < FGI_COUNT(files); i++) {
+        write_text(files[i][0], files[i][1], 0600);
+    }
+    for (int i = 0; i < FGI_COUNT(cases); i++) {
+        write_text("membership", cases[i].membership, 0600);
+        assert_int_equal(fgi_cpu_quota("membership", "root"), cases[i].cpus);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SANDBOXED(each_block_runs_once_in_contiguous_ranges),
+        SANDBOXED(a_forked_child_runs_serially),
+        SANDBOXED(copies_and_fills_touch_exactly_their_bytes),
+        SANDBOXED(large_blocks_are_staggered_and_reused),
+        SANDBOXED(the_default_threads_follow_the_affinity_mask),
+        SANDBOXED(the_tightest_quota_of_a_control_group_counts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
