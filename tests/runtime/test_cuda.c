@@ -207,6 +207,37 @@ static void wrapping_checks_device_pointers_and_stages_host_ones(void **state) {
     close_rig(&rig);
 }
 
+static void add_one_to_first(void *values) {
+    ++*(int32_t *)values;
+}
+
+static void handles_may_be_freed_while_work_is_queued(void **state) {
+    (void)state;
+    for (int with_release = 0; with_release < 2; with_release++) {
+        Rig rig;
+        open_rig(&rig);
+        const Cudart api = ((Gpu *)rig.device)->api;
+        int32_t *pinned = NULL;
+        assert_int_equal(api.cudaHostAlloc((void **)&pinned, BYTES, cudaHostAllocMapped),
+                         cudaSuccess);
+        fg_tensor *result = fg_tensor_wrap(rig.context, FG_I32, 1, (int64_t[]){COUNT}, pinned,
+                                           FG_MEMORY_HOST, &error);
+        fg_tensor_set_release(result, with_release ? add_one_to_first : NULL, pinned);
+        aim(&rig, rig.tensors[0], result);
+        const Stream stream = unordered_stream();
+        run(&rig, stream, NULL);
+        destroy_stream(&rig, stream);
+        fg_tensor_free(result);
+        fg_tensor_free(rig.tensors[0]);
+        fg_tensor_free(rig.tensors[1]);
+        fgi_arena_free(&rig.arena);
+        fg_context_free(rig.context);
+        assert_int_equal(pinned[0], 5 + with_release);
+        assert_int_equal(api.cudaFreeHost(pinned), cudaSuccess);
+        close_rig(&(Rig){0});
+    }
+}
+
 static fg_status run_commands(void *data, fg_error **failure) {
     Rig *rig = data;
     return rig->device->ops->run(rig->device, own, 2, rig->commands, NULL, failure);
@@ -324,6 +355,7 @@ int main(void) {
         SANDBOXED(a_reused_block_is_not_written_by_earlier_work),
         SANDBOXED(the_pool_is_bounded_and_emptied_when_memory_runs_out),
         SANDBOXED(wrapping_checks_device_pointers_and_stages_host_ones),
+        SANDBOXED(handles_may_be_freed_while_work_is_queued),
         SANDBOXED(any_call_may_fail_without_a_leak_or_a_wrong_answer),
         SANDBOXED(a_kernel_sets_the_fault_flag),
         SANDBOXED(nvrtc_follows_the_flags_and_explains_failures),
