@@ -9,7 +9,12 @@ project(
 cc = meson.get_compiler('c')
 fs = import('fs')
 python = find_program('python3')
-add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', language: 'c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DFG_VERSION="@0@"'.format(meson.project_version()),
+  '-ffp-contract=off',
+  language: 'c',
+)
 
 m_dep = cc.find_library('m', required: false)
 dl_dep = dependency('dl')
@@ -18,7 +23,7 @@ openmp_dep = dependency('openmp', required: get_option('openmp'))
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 
 # Only the toolkit's headers are needed here: its libraries are opened on first use.
-cuda_path = get_option('cuda_path')
+cuda_path = get_option('toolkit')
 if cuda_path == ''
   nvcc = find_program('nvcc', required: false)
   cuda_path = nvcc.found() ? fs.parent(fs.parent(nvcc.full_path())) : ''
@@ -30,7 +35,7 @@ cuda_arguments = cuda_path == '/usr' ? [] : ['-isystem', cuda_path / 'include']
 have_cuda = get_option('cuda').require(
   fs.exists(cuda_path / 'include/nvrtc.h')
   and cc.has_header_symbol('cuda_runtime_api.h', 'cudaLibraryLoadData', args: cuda_arguments),
-  error_message: 'no CUDA toolkit 12.8 or later in ' + cuda_path + '; set -Dcuda_path',
+  error_message: 'no CUDA toolkit 12.8 or later in ' + cuda_path + '; set -Dtoolkit',
 ).allowed()
 cuda_headers_dep = declare_dependency(compile_args: cuda_arguments)
 cuda_library_dir = cuda_path / (fs.is_dir(cuda_path / 'lib64') ? 'lib64' : 'lib')

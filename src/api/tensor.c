@@ -1,15 +1,7 @@
 /* The public functions of tensors. */
-#include "runtime/tensor.h"
+#include "api/handles.h"
 
 #include "formats/formats.h"
-
-/* Fails on a pending error, and on a NULL argument. */
-static fg_status require(const void *argument, const char *function, const char *name,
-                         fg_error **error) {
-    FGI_TRY(fgi_pending(error));
-    return argument ? FG_OK
-                    : fgi_fail(error, FG_ERROR_ARGUMENT, "%s: the %s is NULL", function, name);
-}
 
 static fg_tensor *unless_failed(fg_status status, fg_tensor *tensor) {
     if (status != FG_OK) {
@@ -22,7 +14,7 @@ static fg_tensor *unless_failed(fg_status status, fg_tensor *tensor) {
 fg_tensor *fg_tensor_create(fg_context *context, fg_dtype dtype, int rank, const int64_t *shape,
                             const void *data, fg_error **error) {
     fg_tensor *tensor = NULL;
-    if (require(context, __func__, "context", error) != FG_OK ||
+    if (fgi_require(context, __func__, "context", error) != FG_OK ||
         fgi_tensor_allocate(context, dtype, (Shape){rank, shape}, &tensor, error) != FG_OK) {
         return NULL;
     }
@@ -58,7 +50,7 @@ static fg_status attach(fg_tensor *tensor, void *data, fg_memory memory, fg_erro
 fg_tensor *fg_tensor_wrap(fg_context *context, fg_dtype dtype, int rank, const int64_t *shape,
                           void *data, fg_memory memory, fg_error **error) {
     fg_tensor *tensor = NULL;
-    if (require(context, __func__, "context", error) != FG_OK ||
+    if (fgi_require(context, __func__, "context", error) != FG_OK ||
         fgi_tensor_describe(context, dtype, (Shape){rank, shape}, &tensor, error) != FG_OK) {
         return NULL;
     }
@@ -115,13 +107,13 @@ void *fg_tensor_data(const fg_tensor *tensor) {
 
 static fg_status check_transfer(const char *function, const fg_tensor *tensor, const void *data,
                                 size_t bytes, fg_error **error) {
-    FGI_TRY(require(tensor, function, "tensor", error));
+    FGI_TRY(fgi_require(tensor, function, "tensor", error));
     if (bytes != tensor->bytes) {
         return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: %s has %zu bytes, not %zu", function,
                         fgi_type_text(tensor->dtype, tensor->shape, NULL).chars, tensor->bytes,
                         bytes);
     }
-    return bytes > 0 ? require(data, function, "data", error) : FG_OK;
+    return bytes > 0 ? fgi_require(data, function, "data", error) : FG_OK;
 }
 
 fg_status fg_tensor_read(fg_tensor *tensor, void *data, size_t bytes, fg_error **error) {
@@ -146,7 +138,7 @@ static fg_tensor *adopt_array(fg_context *context, HostArray *array, fg_error **
 
 fg_tensor *fg_tensor_convert(fg_tensor *tensor, fg_dtype dtype, fg_error **error) {
     HostArray *original = NULL;
-    if (require(tensor, __func__, "tensor", error) != FG_OK ||
+    if (fgi_require(tensor, __func__, "tensor", error) != FG_OK ||
         fgi_check_shape(dtype, tensor->shape, NULL, error) != FG_OK ||
         fgi_tensor_to_array(tensor, &original, error) != FG_OK) {
         return NULL;
@@ -159,8 +151,8 @@ fg_tensor *fg_tensor_convert(fg_tensor *tensor, fg_dtype dtype, fg_error **error
 
 fg_tensor *fg_tensor_load(fg_context *context, const char *path, fg_error **error) {
     HostArray *array = NULL;
-    if (require(context, __func__, "context", error) != FG_OK ||
-        require(path, __func__, "path", error) != FG_OK ||
+    if (fgi_require(context, __func__, "context", error) != FG_OK ||
+        fgi_require(path, __func__, "path", error) != FG_OK ||
         fgi_npy_read(path, &array, error) != FG_OK) {
         return NULL;
     }
@@ -168,8 +160,8 @@ fg_tensor *fg_tensor_load(fg_context *context, const char *path, fg_error **erro
 }
 
 fg_status fg_tensor_save(fg_tensor *tensor, const char *path, fg_error **error) {
-    FGI_TRY(require(tensor, __func__, "tensor", error));
-    FGI_TRY(require(path, __func__, "path", error));
+    FGI_TRY(fgi_require(tensor, __func__, "tensor", error));
+    FGI_TRY(fgi_require(path, __func__, "path", error));
     if (fg_tensor_memory(tensor) == FG_MEMORY_HOST && tensor->data) {
         FGI_TRY(fgi_tensor_wait(tensor, error));
         return fgi_npy_write(path, tensor->dtype, tensor->shape, tensor->data, error);

@@ -23,7 +23,7 @@ fg_status fgi_guarded(Arena *arena, GuardedFunction body, void *data, fg_error *
     jmp_buf *const outer = arena->escape;
     if (setjmp(escape)) {
         arena->escape = outer;
-        return fgi_out_of_memory(error);
+        return fgi_pending(error) ? fgi_pending(error) : fgi_out_of_memory(error);
     }
     arena->escape = &escape;
     const fg_status status = body(data, error);

@@ -28,7 +28,8 @@ typedef fg_status (*GuardedFunction)(void *data, fg_error **error);
 
 /* Calls `body`, and turns the arena's running out of memory into FG_ERROR_MEMORY. */
 fg_status fgi_guarded(Arena *arena, GuardedFunction body, void *data, fg_error **error);
-/* Jumps to the guard, for a failed allocation outside the arena. */
+/* Jumps to the guard, which reports the error it was given if that is set, else a lack of memory.
+ */
 _Noreturn void fgi_arena_exhausted(Arena *arena);
 
 /* Zeroed memory for `count` items. */

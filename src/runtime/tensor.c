@@ -228,3 +228,11 @@ fg_status fgi_tensor_to_array(fg_tensor *tensor, HostArray **array, fg_error **e
     *array = made;
     return FG_OK;
 }
+
+static void release_adopted(void *tensor) {
+    fgi_tensor_release(tensor);
+}
+
+void fgi_tensor_adopt(Arena *arena, fg_tensor *tensor) {
+    fgi_arena_defer(arena, release_adopted, tensor);
+}

@@ -63,6 +63,8 @@ fg_status fgi_tensor_from_array(fg_context *context, HostArray *array, bool shar
                                 fg_tensor **tensor, fg_error **error);
 /* Waits, and copies the tensor to the host. */
 fg_status fgi_tensor_to_array(fg_tensor *tensor, HostArray **array, fg_error **error);
+/* Hands the caller's reference to the arena. */
+void fgi_tensor_adopt(Arena *arena, fg_tensor *tensor);
 /* Notes whose flag, if any, a read of the tensor reports. */
 void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault);
 

@@ -1,0 +1,350 @@
+/* Eager mode: each request is a graph of one op, compiled by the ordinary pipeline and run at once.
+ * The programs are kept, so that a loop compiles only on its first trip. */
+#include "api/handles.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_PROGRAMS = 256 };
+
+typedef struct KnownProgram {
+    uint64_t hash;
+    char *signature;
+    size_t length;
+    fg_program *program;
+    uint64_t last_use;
+} KnownProgram;
+
+struct Eager {
+    Arena *scratch;
+    History *history; /* shared by the programs, so that other sizes and numbers share kernels */
+    Fault *fault;     /* likewise, so that a bad index is reported by whatever is read next */
+    fg_value *newest;
+    Names parameter_names;
+    Names output_names;
+    FGI_LIST(fg_value *) outputs;
+    uint64_t uses;
+    int program_count;
+    KnownProgram programs[MOST_PROGRAMS];
+};
+
+/* ---- Values ---- */
+
+static fg_value *new_value(fg_graph *graph) {
+    fg_value *value = calloc(1, sizeof *value);
+    if (!value) {
+        fgi_arena_exhausted(&graph->arena);
+    }
+    value->graph = graph;
+    value->older = graph->eager->newest;
+    graph->eager->newest = value;
+    return value;
+}
+
+static void hold(fg_value *value, fg_tensor *tensor) {
+    value->tensor = tensor;
+    value->dtype = tensor->dtype;
+    value->shape = tensor->shape;
+}
+
+static void free_values_not_kept(Eager *eager) {
+    for (fg_value **link = &eager->newest; *link;) {
+        fg_value *value = *link;
+        if (value->kept) {
+            value->kept = false;
+            link = &value->older;
+        } else {
+            *link = value->older;
+            fgi_tensor_release(value->tensor);
+            free(value);
+        }
+    }
+}
+
+static void keep_value(const fg_graph *graph, fg_value *value) {
+    for (; value && value->graph == graph; value = value->second) {
+        value->kept = true;
+    }
+}
+
+void fgi_eager_collect(fg_graph *graph, int count, fg_value *const *keep) {
+    Eager *eager = graph->eager;
+    for (fg_value *value = eager->newest; value; value = value->older) {
+        value->kept = value->parameter != NULL;
+    }
+    for (int i = 0; i < count; i++) {
+        keep_value(graph, keep[i]);
+    }
+    for (int i = 0; i < eager->outputs.count; i++) {
+        keep_value(graph, eager->outputs.items[i]);
+    }
+    free_values_not_kept(eager);
+}
+
+static void close_eager(void *data) {
+    Eager *eager = data;
+    for (int i = 0; i < eager->program_count; i++) {
+        fgi_program_free(eager->programs[i].program);
+        free(eager->programs[i].signature);
+    }
+    free_values_not_kept(eager);
+    fgi_fault_release(eager->fault);
+    fgi_history_free(eager->history);
+}
+
+fg_status fgi_eager_open(fg_graph *graph, fg_error **error) {
+    Eager *eager = FGI_NEW(&graph->arena, Eager, 1);
+    fgi_arena_defer(&graph->arena, close_eager, eager);
+    eager->scratch = fgi_arena_child(&graph->arena);
+    eager->history = fgi_history_create();
+    graph->eager = eager;
+    return eager->history ? fgi_fault_create(graph->context, &eager->fault, error)
+                          : fgi_out_of_memory(error);
+}
+
+Arena *fgi_eager_scratch(fg_graph *graph) {
+    return graph->eager->scratch;
+}
+
+/* ---- The program for a request ---- */
+
+static void sign(Text *text, const void *data, int count, size_t size) {
+    fgi_text_append(text, (const char *)&count, sizeof count);
+    if (data && count > 0) {
+        fgi_text_append(text, data, (size_t)count * size);
+    }
+}
+
+/* All that a request's graph depends on. */
+static Text signature_of(const Request *request) {
+    Text text = {.arena = request->graph->eager->scratch};
+    sign(&text, (int[]){request->kind, request->op, request->operand_count}, 3, sizeof(int));
+    for (int i = 0; i < request->operand_count; i++) {
+        const fg_value *value = request->operands[i];
+        const uint64_t facts[] = {value->is_number,
+                                  value->parameter && request->kind == REQUEST_ASSIGN, value->dtype,
+                                  value->number.kind, value->number.natural};
+        sign(&text, facts, FGI_COUNT(facts), sizeof *facts);
+        sign(&text, value->shape.dims, value->shape.rank, sizeof(int64_t));
+    }
+    for (int i = 0; i < MAX_ATTRIBUTES; i++) {
+        const Attribute *attribute = &request->attributes[i];
+        const uint64_t facts[] = {attribute->given, attribute->number.kind,
+                                  attribute->number.natural};
+        sign(&text, facts, FGI_COUNT(facts), sizeof *facts);
+        sign(&text, attribute->ints, attribute->count, sizeof(int64_t));
+    }
+    return text;
+}
+
+/* Its leaves are the operands that are not bare numbers, in order. */
+static fg_status one_op_graph(const Request *request, Graph *graph, fg_error **error) {
+    NodeId *operands = FGI_NEW(graph->arena, NodeId, request->operand_count);
+    for (int i = 0; i < request->operand_count; i++) {
+        const fg_value *value = request->operands[i];
+        const bool target = request->kind == REQUEST_ASSIGN && i == 0 && value->parameter;
+        const char *name = target ? value->parameter : fgi_format(graph->arena, "operand.%d", i);
+        FGI_TRY(value->is_number
+                    ? fgi_graph_number(graph, value->number, &operands[i], error)
+                    : fgi_graph_leaf(graph, target ? OP_PARAMETER : OP_INPUT, name, value->dtype,
+                                     value->shape, (Contents){0}, &operands[i], error));
+    }
+    if (request->kind == REQUEST_ASSIGN) {
+        return fgi_graph_assign(graph, operands[0], operands[1], error);
+    }
+    if (request->kind == REQUEST_OUTPUT) {
+        return fgi_graph_output(graph, "result", operands[0], error);
+    }
+    NodeId id = NO_NODE;
+    FGI_TRY(fgi_graph_apply(graph, request->op, request->operand_count, operands,
+                            request->attributes, &id, error));
+    for (int i = 0; i < fgi_ops[request->op].results; i++) {
+        FGI_TRY(fgi_graph_output(graph, fgi_format(graph->arena, "result.%d", i), id + i, error));
+    }
+    return FG_OK;
+}
+
+static fg_status find_program(const Request *request, fg_program **program, fg_error **error) {
+    fg_graph *owner = request->graph;
+    Eager *eager = owner->eager;
+    const Text signature = signature_of(request);
+    KnownProgram made = {fgi_hash_bytes(0, signature.chars, signature.length), NULL,
+                         signature.length, NULL, ++eager->uses};
+    KnownProgram *oldest = &eager->programs[0];
+    for (int i = 0; i < eager->program_count; i++) {
+        KnownProgram *known = &eager->programs[i];
+        if (known->hash == made.hash && known->length == made.length &&
+            memcmp(known->signature, signature.chars, made.length) == 0) {
+            known->last_use = made.last_use;
+            *program = known->program;
+            return FG_OK;
+        }
+        oldest = known->last_use < oldest->last_use ? known : oldest;
+    }
+    Graph graph = {.arena = eager->scratch};
+    FGI_TRY(one_op_graph(request, &graph, error));
+    FGI_TRY(fgi_program_create(owner->context, &owner->settings, &graph, eager->history,
+                               &made.program, error));
+    made.signature = malloc(made.length);
+    if (!made.signature) {
+        fgi_program_free(made.program);
+        return fgi_out_of_memory(error);
+    }
+    memcpy(made.signature, signature.chars, made.length);
+    made.program->fault = fgi_fault_retain(eager->fault);
+    KnownProgram *slot =
+        eager->program_count < MOST_PROGRAMS ? &eager->programs[eager->program_count++] : oldest;
+    fgi_program_free(slot->program);
+    free(slot->signature);
+    *slot = made;
+    *program = made.program;
+    return FG_OK;
+}
+
+static fg_status check_set(const fg_value *value, fg_error **error) {
+    return value->unset
+               ? fgi_fail(error, FG_ERROR_ARGUMENT,
+                          "parameter '%s' is unset: assign it a value first", value->parameter)
+               : FG_OK;
+}
+
+static fg_status bind_and_queue(const Request *request, fg_program *program, fg_error **error) {
+    for (int i = 0, port = 0; i < request->operand_count; i++) {
+        const fg_value *value = request->operands[i];
+        FGI_TRY(request->kind == REQUEST_ASSIGN && i == 0 ? FG_OK : check_set(value, error));
+        FGI_TRY(value->is_number ? FG_OK : fgi_program_bind(program, port++, value->tensor, error));
+    }
+    FGI_TRY(fgi_program_make_ready(program, error));
+    return fgi_program_queue(program, -1, error);
+}
+
+/* Runs the request, and gives its outputs to `result` and the values that follow it. A program that
+ * is kept holds on to no tensor. */
+static fg_status run(const Request *request, fg_value *result, fg_error **error) {
+    fg_program *program = NULL;
+    FGI_TRY(find_program(request, &program, error));
+    const fg_status status = bind_and_queue(request, program, error);
+    for (int i = 0; i < program->port_count; i++) {
+        Port *port = &program->ports[i];
+        if (status == FG_OK && port->written) {
+            fgi_tensor_set_fault(fgi_port_tensor(port), request->graph->eager->fault);
+        }
+        if (status == FG_OK && port->role == FG_ROLE_OUTPUT && result) {
+            hold(result, fg_tensor_retain(port->own));
+            result = result->second;
+        }
+        fgi_program_bind(program, i, NULL, NULL);
+        fgi_tensor_release(port->own);
+        port->own = NULL;
+    }
+    fgi_tensor_release(program->scratch);
+    program->scratch = NULL;
+    program->prepared = program->ready = false;
+    return status;
+}
+
+static fg_status materialise_guarded(void *data, fg_error **error) {
+    fg_value *value = data;
+    const Request request = {
+        .kind = REQUEST_OUTPUT, .operand_count = 1, .operands = &value, .graph = value->graph};
+    return run(&request, value, error);
+}
+
+fg_status fgi_eager_materialise(fg_value *value, fg_error **error) {
+    if (value->tensor) {
+        return check_set(value, error);
+    }
+    const fg_status status = fgi_guarded(&value->graph->arena, materialise_guarded, value, error);
+    fgi_arena_free(value->graph->eager->scratch);
+    return status;
+}
+
+/* ---- Requests ---- */
+
+static fg_status check_name(const char *kind, const char *name, fg_error **error) {
+    return name && *name ? FG_OK
+                         : fgi_fail(error, FG_ERROR_ARGUMENT, "the name of %s is %s", kind,
+                                    name ? "empty" : "NULL");
+}
+
+static fg_status make_leaf(Request *request, fg_error **error) {
+    fg_graph *graph = request->graph;
+    Names *names = &graph->eager->parameter_names;
+    if (request->op == OP_INPUT) {
+        return fgi_fail(
+            error, FG_ERROR_ARGUMENT,
+            "an eager graph has no inputs to bind later; use fg_from_tensor or fg_constant");
+    }
+    if (request->op == OP_PARAMETER) {
+        FGI_TRY(check_name("a parameter", request->name, error));
+        if (fgi_names_find(names, request->name) >= 0) {
+            return fgi_fail(error, FG_ERROR_ARGUMENT, "there is already a parameter called '%s'",
+                            request->name);
+        }
+    }
+    fg_value *value = request->result = new_value(graph);
+    fg_tensor *tensor = request->tensor
+                            ? fg_tensor_retain(request->tensor)
+                            : fg_tensor_create(graph->context, request->dtype, request->shape.rank,
+                                               request->shape.dims, request->data, error);
+    if (!tensor) {
+        return fgi_pending(error);
+    }
+    hold(value, tensor);
+    if (request->op == OP_PARAMETER) {
+        const int number = fgi_names_add(&graph->arena, names, request->name);
+        value->parameter = names->list.items[number];
+        value->unset = !request->tensor && !request->data;
+    }
+    return FG_OK;
+}
+
+/* A name that is used again, as on a loop's next trip, moves to the new value. */
+static fg_status name_output(Request *request, fg_error **error) {
+    Arena *arena = &request->graph->arena;
+    Eager *eager = request->graph->eager;
+    FGI_TRY(check_name("an output", request->name, error));
+    int number = fgi_names_find(&eager->output_names, request->name);
+    if (number < 0) {
+        FGI_PUSH(arena, eager->outputs, NULL);
+        number = fgi_names_add(arena, &eager->output_names, request->name);
+    }
+    request->result = eager->outputs.items[number] = request->operands[0];
+    return FG_OK;
+}
+
+static fg_status assign(Request *request, fg_error **error) {
+    fg_value *parameter = request->operands[0];
+    fg_value *value = request->result = request->operands[1];
+    if (parameter->parameter && parameter->tensor == value->tensor) {
+        return check_set(value, error);
+    }
+    FGI_TRY(run(request, NULL, error));
+    parameter->unset = false;
+    return FG_OK;
+}
+
+fg_status fgi_eager_build(Request *request, fg_error **error) {
+    switch (request->kind) {
+    case REQUEST_LEAF:
+    case REQUEST_TENSOR:
+        return make_leaf(request, error);
+    case REQUEST_OUTPUT:
+        return name_output(request, error);
+    case REQUEST_ASSIGN:
+        return assign(request, error);
+    case REQUEST_NUMBER:
+        request->result = new_value(request->graph);
+        request->result->is_number = true;
+        request->result->number = request->number;
+        request->result->dtype = request->number.kind == NUMBER_REAL ? FG_F32 : FG_I32;
+        return FG_OK;
+    default:
+        request->result = new_value(request->graph);
+        request->result->second =
+            fgi_ops[request->op].results > 1 ? new_value(request->graph) : NULL;
+        return run(request, request->result, error);
+    }
+}

@@ -1,0 +1,223 @@
+/* The public functions of graphs and values, other than builders. */
+#include "api/handles.h"
+
+#include "formats/formats.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static fg_status open_eager(void *graph, fg_error **error) {
+    return fgi_eager_open(graph, error);
+}
+
+static fg_graph *unless_failed(fg_status status, fg_graph *graph) {
+    if (status != FG_OK) {
+        fg_graph_free(graph);
+        return NULL;
+    }
+    return graph;
+}
+
+static fg_graph *make_graph(fg_context *context, fg_error **error) {
+    fg_graph *graph = calloc(1, sizeof *graph);
+    if (!graph) {
+        (void)fgi_out_of_memory(error);
+        return NULL;
+    }
+    graph->context = fgi_context_retain(context);
+    graph->settings = *fgi_context_settings(context);
+    graph->graph.arena = &graph->arena;
+    graph->poison = (fg_value){.graph = graph, .shape = {.rank = -1}};
+    return graph;
+}
+
+fg_graph *fg_graph_create(fg_context *context, const fg_options *options, fg_error **error) {
+    fg_graph *graph =
+        fgi_require(context, __func__, "context", error) ? NULL : make_graph(context, error);
+    if (!graph) {
+        return NULL;
+    }
+    fg_status status = fgi_apply_options(&graph->settings, options, LEVEL_GRAPH, error);
+    if (status == FG_OK && graph->settings.eager) {
+        status = fgi_guarded(&graph->arena, open_eager, graph, error);
+    }
+    return unless_failed(status, graph);
+}
+
+typedef struct Reading {
+    Graph *graph;
+    fg_status (*read)(Graph *graph, const char *source, fg_error **error);
+    const char *source;
+} Reading;
+
+static fg_status read_guarded(void *data, fg_error **error) {
+    const Reading *reading = data;
+    return reading->read(reading->graph, reading->source, error);
+}
+
+static fg_graph *read_graph(fg_context *context, Reading reading, fg_error **error) {
+    fg_graph *graph = make_graph(context, error);
+    if (!graph) {
+        return NULL;
+    }
+    graph->settings.eager = false;
+    reading.graph = &graph->graph;
+    return unless_failed(fgi_guarded(&graph->arena, read_guarded, &reading, error), graph);
+}
+
+fg_graph *fg_graph_load(fg_context *context, const char *path, fg_error **error) {
+    if (fgi_require(context, __func__, "context", error) ||
+        fgi_require(path, __func__, "path", error)) {
+        return NULL;
+    }
+    return read_graph(context, (Reading){NULL, fgi_fg_read, path}, error);
+}
+
+fg_graph *fg_graph_parse(fg_context *context, const char *text, fg_error **error) {
+    if (fgi_require(context, __func__, "context", error) ||
+        fgi_require(text, __func__, "text", error)) {
+        return NULL;
+    }
+    return read_graph(context, (Reading){NULL, fgi_fg_parse, text}, error);
+}
+
+typedef struct Saving {
+    Arena arena;
+    const fg_graph *graph;
+    const char *path;
+} Saving;
+
+static fg_status save_guarded(void *data, fg_error **error) {
+    Saving *saving = data;
+    Arena *arena = &saving->arena;
+    /* A parameter on the caller's tensor is saved with what that holds. */
+    Graph graph;
+    FGI_TRY(fgi_specialise(arena, &saving->graph->graph, NULL, &graph, error));
+    for (int i = 0; i < saving->graph->shared.count; i++) {
+        const SharedParameter shared = saving->graph->shared.items[i];
+        HostArray *array = NULL;
+        FGI_TRY(fgi_tensor_to_array(shared.tensor, &array, error));
+        fgi_array_adopt(arena, array);
+        graph.nodes.items[graph.leaves.items[shared.port]].contents = (Contents){true, array, 0};
+    }
+    const char *slash = strrchr(saving->path, '/');
+    const char *name = slash ? slash + 1 : saving->path;
+    ValueFiles files = {
+        .folder = slash ? fgi_strndup(arena, saving->path, (size_t)(name - saving->path)) : ".",
+        .prefix = fgi_format(arena, "%s.", name)};
+    return fgi_fg_write(arena, &graph, NULL, &files, name, error);
+}
+
+fg_status fg_graph_save(fg_graph *graph, const char *path, fg_error **error) {
+    FGI_TRY(fg_graph_check(graph, error));
+    FGI_TRY(fgi_require(path, __func__, "path", error));
+    if (graph->eager) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "an eager graph keeps no ops to save; use mode=graph");
+    }
+    Saving saving = {.graph = graph, .path = path};
+    const fg_status status = fgi_guarded(&saving.arena, save_guarded, &saving, error);
+    fgi_arena_free(&saving.arena);
+    return status;
+}
+
+void fg_graph_free(fg_graph *graph) {
+    if (graph) {
+        fgi_arena_free(&graph->arena);
+        fg_error_clear(&graph->error);
+        fgi_context_release(graph->context);
+        free(graph);
+    }
+}
+
+fg_status fg_graph_check(const fg_graph *graph, fg_error **error) {
+    FGI_TRY(fgi_pending(error));
+    if (!graph) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "the graph is NULL");
+    }
+    const fg_status status = fg_error_status(graph->error);
+    return status ? fgi_fail(error, status, "%s", fg_error_message(graph->error)) : FG_OK;
+}
+
+void fg_graph_clear_error(fg_graph *graph) {
+    if (graph) {
+        fg_error_clear(&graph->error);
+    }
+}
+
+void fg_graph_collect(fg_graph *graph, int count, fg_value *const *keep) {
+    if (graph && graph->eager) {
+        fgi_eager_collect(graph, keep ? count : 0, keep);
+    }
+}
+
+typedef struct Declaration {
+    fg_graph *graph;
+    const char *name;
+    int64_t extent;
+} Declaration;
+
+static fg_status declare_dim(void *data, fg_error **error) {
+    Declaration *declaration = data;
+    if (declaration->graph->eager) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "an eager graph has no named dimensions: its values all have their sizes");
+    }
+    return fgi_graph_dim(&declaration->graph->graph, declaration->name, &declaration->extent,
+                         error);
+}
+
+int64_t fg_dim(fg_graph *graph, const char *name) {
+    Declaration declaration = {graph, name, FG_DIM_UNKNOWN};
+    if (graph) {
+        fg_error *error = NULL;
+        fgi_guarded(&graph->arena, declare_dim, &declaration, &error);
+        fgi_error_move(&graph->error, error);
+    }
+    return declaration.extent;
+}
+
+const char *fg_dim_name(const fg_graph *graph, int64_t extent) {
+    const bool known =
+        graph && fgi_is_named(extent) && fgi_dim_number(extent) < graph->graph.dim_names.list.count;
+    return known ? graph->graph.dim_names.list.items[fgi_dim_number(extent)] : NULL;
+}
+
+const char *fg_op_name(int index) {
+    for (int op = 0; op < OP_COUNT; op++) {
+        if (fgi_ops[op].shape_rule != SHAPE_LEAF && !fgi_ops[op].internal && index-- == 0) {
+            return fgi_ops[op].name;
+        }
+    }
+    return NULL;
+}
+
+fg_dtype fg_value_dtype(const fg_value *value) {
+    return value ? value->dtype : FG_DTYPE_INVALID;
+}
+
+int fg_value_rank(const fg_value *value) {
+    return value ? value->shape.rank : -1;
+}
+
+const int64_t *fg_value_shape(const fg_value *value) {
+    return value ? value->shape.dims : NULL;
+}
+
+static fg_status check_readable(fg_value *value, fg_error **error) {
+    FGI_TRY(fgi_require(value, "fg_value_tensor", "value", error));
+    FGI_TRY(fg_graph_check(value->graph, error));
+    if (value->dtype == FG_DTYPE_INVALID) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "the value comes from a builder that failed");
+    }
+    if (!value->graph->eager) {
+        return fgi_fail(
+            error, FG_ERROR_ARGUMENT,
+            "a value can be read only with mode=eager; in graph mode, make it an output");
+    }
+    return fgi_eager_materialise(value, error);
+}
+
+fg_tensor *fg_value_tensor(fg_value *value, fg_error **error) {
+    return check_readable(value, error) == FG_OK ? value->tensor : NULL;
+}

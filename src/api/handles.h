@@ -1,0 +1,93 @@
+/* The graph and value behind the public handles. */
+#ifndef FG_API_HANDLES_H
+#define FG_API_HANDLES_H
+
+#include "fusegraph.h"
+#include "runtime/program.h"
+
+typedef struct Eager Eager;
+
+struct fg_value {
+    fg_graph *graph;
+    fg_dtype dtype; /* FG_DTYPE_INVALID for the poison value */
+    Shape shape;
+    fg_value *second; /* the next result of its op, or NULL */
+    NodeId node;      /* in graph mode */
+
+    /* In eager mode, where values are allocated one by one. */
+    fg_value *older;
+    fg_tensor *tensor; /* NULL for a bare number that has not been read */
+    bool is_number;
+    Number number;
+    const char *parameter; /* its name, if it is one */
+    bool unset;
+    bool kept;
+};
+
+/* A parameter that starts on a tensor of the caller's. */
+typedef struct SharedParameter {
+    int port;
+    fg_tensor *tensor;
+} SharedParameter;
+
+struct fg_graph {
+    Arena arena;
+    fg_context *context;
+    Settings settings;
+    fg_error *error; /* the first that a builder met */
+    fg_value poison;
+    Graph graph;
+    FGI_LIST(SharedParameter) shared;
+    Eager *eager; /* NULL in graph mode */
+};
+
+typedef enum RequestKind {
+    REQUEST_LEAF,
+    REQUEST_TENSOR,
+    REQUEST_NUMBER,
+    REQUEST_APPLY,
+    REQUEST_OUTPUT,
+    REQUEST_ASSIGN
+} RequestKind;
+
+/* One call of a builder. */
+typedef struct Request {
+    RequestKind kind;
+    Op op;
+    const char *name; /* of a leaf or output; or of the op, for fg_apply */
+    int operand_count;
+    fg_value *const *operands;
+    Attribute attributes[MAX_ATTRIBUTES];
+    const char *attribute_text;
+    fg_dtype dtype;
+    Shape shape;
+    const void *data;
+    fg_tensor *tensor;
+    Number number;
+    /* Set by fgi_build. */
+    fg_graph *graph;
+    fg_value *result;
+} Request;
+
+/* Carries a request out in the graph's mode. Gives the poison value on failure, and NULL for a NULL
+ * graph (builders.c). */
+fg_value *fgi_build(fg_graph *graph, Request request);
+
+/* Eager mode (eager.c). The first two run under the guard of the graph's arena. */
+fg_status fgi_eager_open(fg_graph *graph, fg_error **error);
+fg_status fgi_eager_build(Request *request, fg_error **error);
+/* Gives a bare number a tensor. */
+fg_status fgi_eager_materialise(fg_value *value, fg_error **error);
+void fgi_eager_collect(fg_graph *graph, int count, fg_value *const *keep);
+/* An arena for one request, under the graph's guard. */
+Arena *fgi_eager_scratch(fg_graph *graph);
+
+/* Fails on a pending error, and on a NULL argument. */
+static inline fg_status fgi_require(const void *argument, const char *function, const char *name,
+                                    fg_error **error) {
+    FGI_TRY(fgi_pending(error));
+    return argument ? FG_OK
+                    : fgi_fail(error, FG_ERROR_ARGUMENT, "%s: the %s is NULL", function, name);
+}
+
+#endif

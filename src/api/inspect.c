@@ -1,0 +1,122 @@
+/* The public functions that describe and time a program. */
+#include "api/handles.h"
+
+#include <string.h>
+
+/* Fills as much of the caller's struct, whose first field is its size, as both sides know. */
+static fg_status fill_struct(void *to, const void *from, size_t known, const char *function,
+                             fg_error **error) {
+    FGI_TRY(fgi_require(to, function, "struct to fill", error));
+    size_t size = 0;
+    memcpy(&size, to, sizeof size);
+    if (size <= sizeof size) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: set the struct's size to its sizeof first",
+                        function);
+    }
+    memcpy((char *)to + sizeof size, (const char *)from + sizeof size,
+           (size < known ? size : known) - sizeof size);
+    return FG_OK;
+}
+
+static fg_status check_index(const char *kind, int index, int count, fg_error **error) {
+    return index >= 0 && index < count
+               ? FG_OK
+               : fgi_fail(error, FG_ERROR_ARGUMENT, "there is no %s %d: the program has %d", kind,
+                          index, count);
+}
+
+int fg_program_port_count(const fg_program *program) {
+    return program ? program->port_count : 0;
+}
+
+fg_status fg_program_port(const fg_program *program, int index, fg_port *port, fg_error **error) {
+    FGI_TRY(fgi_require(program, __func__, "program", error));
+    FGI_TRY(check_index("port", index, program->port_count, error));
+    const Port *at = &program->ports[index];
+    const PlannedPort planned =
+        program->plan ? program->plan->ports[index] : (PlannedPort){at->node->shape, 0};
+    const fg_port described = {.name = at->name,
+                               .role = at->role,
+                               .dtype = at->node->dtype,
+                               .rank = planned.shape.rank,
+                               .shape = planned.shape.dims,
+                               .index_limit = planned.index_limit,
+                               .tensor = fgi_port_tensor(at),
+                               .assigned = at->written && at->role == FG_ROLE_PARAMETER};
+    return fill_struct(port, &described, sizeof described, __func__, error);
+}
+
+const char *fg_program_dim_name(const fg_program *program, int index) {
+    const Names *names = program ? &program->recipe->graph.dim_names : NULL;
+    return names && index >= 0 && index < names->list.count ? names->list.items[index] : NULL;
+}
+
+fg_status fg_program_stats(fg_program *program, fg_stats *stats, fg_error **error) {
+    FGI_TRY(fgi_require(program, __func__, "program", error));
+    FGI_TRY(fgi_program_plan(program, error));
+    fg_stats totals = program->plan->stats;
+    totals.compiler_runs = program->compiler_runs;
+    totals.compile_ms = program->compile_ms;
+    return fill_struct(stats, &totals, sizeof totals, __func__, error);
+}
+
+fg_status fg_program_step(fg_program *program, int index, fg_step *step, fg_error **error) {
+    FGI_TRY(fgi_require(program, __func__, "program", error));
+    FGI_TRY(fgi_program_plan(program, error));
+    FGI_TRY(check_index("step", index, program->plan->steps.count, error));
+    return fill_struct(step, &program->plan->steps.items[index], sizeof *step, __func__, error);
+}
+
+typedef struct Repeats {
+    fg_program *program;
+    int step; /* or -1 for whole runs */
+    int runs;
+} Repeats;
+
+static fg_status repeat(void *data, fg_error **error) {
+    const Repeats *repeats = data;
+    for (int run = 0; run < repeats->runs; run++) {
+        FGI_TRY(repeats->step < 0 ? fg_program_run(repeats->program, error)
+                                  : fgi_program_queue(repeats->program, repeats->step, error));
+    }
+    return FG_OK;
+}
+
+static fg_status time_repeats(Repeats repeats, double *microseconds, fg_error **error) {
+    Device *device = repeats.program->plan->device;
+    FGI_TRY(
+        device->ops->time(device, repeats.program->stream, repeat, &repeats, microseconds, error));
+    *microseconds /= repeats.runs;
+    return FG_OK;
+}
+
+static fg_status start_timing(fg_program *program, int runs, const double *microseconds,
+                              const char *function, fg_error **error) {
+    FGI_TRY(fgi_require(program, function, "program", error));
+    FGI_TRY(fgi_require(microseconds, function, "place for the time", error));
+    if (runs < 1) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: runs is %d, and must be at least 1",
+                        function, runs);
+    }
+    return fgi_program_make_ready(program, error);
+}
+
+fg_status fg_program_time(fg_program *program, int runs, double *microseconds, fg_error **error) {
+    FGI_TRY(start_timing(program, runs, microseconds, __func__, error));
+    return time_repeats((Repeats){program, -1, runs}, microseconds, error);
+}
+
+/* Only a step that updates a parameter in place gives something else when it is repeated. */
+fg_status fg_program_profile(fg_program *program, int runs, int count, double *microseconds,
+                             fg_error **error) {
+    FGI_TRY(start_timing(program, runs, microseconds, __func__, error));
+    if (count != program->plan->steps.count) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: count is %d, but the program has %d steps",
+                        __func__, count, program->plan->steps.count);
+    }
+    FGI_TRY(fgi_program_stage(program, true, error));
+    for (int step = 0; step < count; step++) {
+        FGI_TRY(time_repeats((Repeats){program, step, runs}, &microseconds[step], error));
+    }
+    return fgi_program_stage(program, false, error);
+}

@@ -1,0 +1,180 @@
+/* What schedules and printers need to know about a kernel: how its values differ between lanes, and
+ * in which pass over a reduced axis they are computed. */
+#include "codegen/kernel.h"
+
+#include <limits.h>
+
+enum { ALL_ZEROS = 62 };
+
+static int trailing_zeros(uint64_t value) {
+    return value ? __builtin_ctzll(value) : ALL_ZEROS;
+}
+
+/* Of index arithmetic in which no lane differs, or the lanes of `a` rise by 1. */
+static LaneFacts index_facts(const Kernel *kernel, const Instruction *instruction, LaneFacts a,
+                             LaneFacts b, int lane_bits) {
+    const int common = (int)fgi_min(a.zeros, b.zeros);
+    /* Then no vector crosses a multiple of `b`. */
+    const bool regular = a.spread == SPREAD_UNIFORM || common >= lane_bits;
+    const Spread unless_crossing = regular ? SPREAD_UNIFORM : SPREAD_VARYING;
+    const Spread unless_rising = a.spread == SPREAD_UNIFORM ? SPREAD_UNIFORM : SPREAD_VARYING;
+    switch (instruction->code) {
+    case CODE_ADD:
+    case CODE_SUB:
+        return (LaneFacts){a.spread, common};
+    case CODE_MUL:
+        return (LaneFacts){unless_rising, (int)fgi_min(a.zeros + b.zeros, ALL_ZEROS)};
+    case CODE_DIV: {
+        const Bits divisor = kernel->code.items[instruction->arguments[1]].bits;
+        const bool shift = (divisor & (divisor - 1)) == 0;
+        return (LaneFacts){unless_crossing, shift ? a.zeros - common : 0};
+    }
+    case CODE_MOD:
+        return (LaneFacts){regular ? a.spread : SPREAD_VARYING, common};
+    case CODE_MIN:
+        return (LaneFacts){unless_rising, common};
+    case CODE_LESS:
+        return (LaneFacts){unless_crossing, 0};
+    default:
+        return (LaneFacts){unless_rising, 0};
+    }
+}
+
+static LaneFacts facts_of(const Kernel *kernel, const LaneFacts *known,
+                          const Instruction *instruction, Axis axis, int lane_bits) {
+    const Spread along = lane_bits > 0 ? SPREAD_UNIT : SPREAD_UNIFORM;
+    if (instruction->code == CODE_AXIS) {
+        return instruction->bits == axis ? (LaneFacts){along, lane_bits} : (LaneFacts){0};
+    }
+    if (instruction->code == CODE_NUMBER) {
+        return (LaneFacts){SPREAD_UNIFORM, trailing_zeros(instruction->bits)};
+    }
+    if (instruction->code == CODE_REDUCE) {
+        const bool varies = lane_bits > 0 && instruction->axes >> axis & 1;
+        return (LaneFacts){varies ? SPREAD_VARYING : SPREAD_UNIFORM, 0};
+    }
+    LaneFacts arguments[MAX_ARGUMENTS] = {{0}};
+    bool uniform = true;
+    for (int i = 0; i < MAX_ARGUMENTS; i++) {
+        if (instruction->arguments[i] != NO_VALUE) {
+            arguments[i] = known[instruction->arguments[i]];
+            uniform &= arguments[i].spread == SPREAD_UNIFORM;
+        }
+    }
+    if (instruction->dtype != FG_DTYPE_INVALID) {
+        return (LaneFacts){uniform ? SPREAD_UNIFORM : SPREAD_VARYING, 0};
+    }
+    const bool swap = instruction->code == CODE_ADD && arguments[0].spread == SPREAD_UNIFORM;
+    const LaneFacts a = arguments[swap];
+    const LaneFacts b = arguments[!swap];
+    if (a.spread == SPREAD_VARYING || b.spread != SPREAD_UNIFORM) {
+        return (LaneFacts){SPREAD_VARYING, 0};
+    }
+    return index_facts(kernel, instruction, a, b, lane_bits);
+}
+
+const LaneFacts *fgi_lane_facts(Arena *arena, const Kernel *kernel, Axis axis, int64_t lanes) {
+    LaneFacts *facts = FGI_NEW(arena, LaneFacts, kernel->code.count);
+    for (int value = 0; value < kernel->code.count; value++) {
+        facts[value] = facts_of(kernel, facts, &kernel->code.items[value], axis,
+                                trailing_zeros((uint64_t)lanes));
+    }
+    return facts;
+}
+
+bool fgi_is_contiguous(const LaneFacts *facts, const Instruction *access) {
+    if (access->code != CODE_LOAD && access->code != CODE_STORE) {
+        return false;
+    }
+    const int guard = access->code == CODE_LOAD ? access->arguments[1] : NO_VALUE;
+    return facts[access->arguments[0]].spread == SPREAD_UNIT &&
+           (guard == NO_VALUE || facts[guard].spread == SPREAD_UNIFORM);
+}
+
+bool fgi_is_aligned(const Kernel *kernel, const LaneFacts *facts, const Instruction *access,
+                    int lanes) {
+    const int64_t width = fgi_width(access->dtype);
+    const int64_t needed = fgi_min(16, width * lanes);
+    return fgi_is_contiguous(facts, access) &&
+           kernel->pointers.items[access->pointer].location.alignment >= needed &&
+           facts[access->arguments[0]].zeros >= trailing_zeros((uint64_t)(needed / width));
+}
+
+/* The pass that a reduction or sink belongs to, or -1. */
+static int pass_of(const Kernel *kernel, const Instruction *instruction) {
+    if (instruction->code == CODE_REDUCE) {
+        return instruction->stage - 1;
+    }
+    const bool inside = fgi_is_sink(instruction) && instruction->axes & fgi_reduced_axis(kernel);
+    return inside ? instruction->stage : -1;
+}
+
+int fgi_pass_count(const Kernel *kernel) {
+    int64_t count = 0;
+    for (int value = 0; value < kernel->code.count; value++) {
+        count = fgi_max(count, pass_of(kernel, &kernel->code.items[value]) + 1);
+    }
+    return (int)count;
+}
+
+bool fgi_ends_pass(const Kernel *kernel, const Instruction *instruction, int pass) {
+    return pass_of(kernel, instruction) == pass;
+}
+
+const int *fgi_first_passes(Arena *arena, const Kernel *kernel) {
+    int *first = FGI_NEW(arena, int, kernel->code.count);
+    for (int value = 0; value < kernel->code.count; value++) {
+        first[value] = INT_MAX;
+    }
+    for (int value = kernel->code.count - 1; value >= 0; value--) {
+        const Instruction *instruction = &kernel->code.items[value];
+        const int own = pass_of(kernel, instruction);
+        first[value] = own >= 0 ? own : first[value];
+        for (int i = 0; i < MAX_ARGUMENTS; i++) {
+            const int argument = instruction->arguments[i];
+            if (argument != NO_VALUE && first[value] < first[argument]) {
+                first[argument] = first[value];
+            }
+        }
+    }
+    return first;
+}
+
+static int instruction_cost(const Instruction *instruction) {
+    if (instruction->code == CODE_COMPUTE || instruction->code == CODE_REDUCE) {
+        return fgi_op_cost(instruction->op, instruction->dtype);
+    }
+    return instruction->axes != 0 && instruction->dtype != FG_DTYPE_INVALID;
+}
+
+const bool *fgi_carried(Arena *arena, const Kernel *kernel, int least_cost) {
+    const Instruction *code = kernel->code.items;
+    const unsigned reduced = fgi_reduced_axis(kernel);
+    const int *first = fgi_first_passes(arena, kernel);
+    bool *carried = FGI_NEW(arena, bool, kernel->code.count);
+    int *costs = FGI_NEW(arena, int, kernel->code.count); /* from the loads, up to least_cost */
+    for (int value = 0; value < kernel->code.count; value++) {
+        costs[value] = instruction_cost(&code[value]);
+        for (int i = 0; i < MAX_ARGUMENTS; i++) {
+            const int argument = code[value].arguments[i];
+            if (argument == NO_VALUE || !(code[argument].axes & reduced)) {
+                continue;
+            }
+            costs[value] = (int)fgi_min(costs[value] + costs[argument], least_cost);
+            carried[argument] |= fgi_is_data(&code[argument]) && first[value] > first[argument] &&
+                                 costs[argument] >= least_cost;
+        }
+    }
+    return carried;
+}
+
+int fgi_kernel_cost(const Kernel *kernel) {
+    int cost = 0;
+    for (int value = 0; value < kernel->code.count; value++) {
+        const Instruction *instruction = &kernel->code.items[value];
+        const bool hoisted = kernel->domain.extents[AXIS_INNER] > 1 &&
+                             instruction->code != CODE_REDUCE && !(instruction->axes & ON_INNER);
+        cost += hoisted ? 0 : instruction_cost(instruction);
+    }
+    return cost;
+}

@@ -1,0 +1,160 @@
+/* The kernel form, which both printers take: a loop domain, and a scalar program of index
+ * arithmetic, loads, primitives, reductions and stores. */
+#ifndef FG_CODEGEN_KERNEL_H
+#define FG_CODEGEN_KERNEL_H
+
+#include "fusion/partition.h"
+
+/* Vector lanes always run along the inner axis. */
+typedef enum Axis { AXIS_OUTER, AXIS_MIDDLE, AXIS_INNER, AXIS_COUNT } Axis;
+
+enum { ON_OUTER = 1 << AXIS_OUTER, ON_MIDDLE = 1 << AXIS_MIDDLE, ON_INNER = 1 << AXIS_INNER };
+
+typedef enum Form {
+    FORM_POINTWISE, /* no reduction; the middle extent is 1 */
+    FORM_TILED,     /* no reduction; some loads are contiguous along the middle axis */
+    FORM_ROW,       /* reduces the inner axis; the middle extent is 1 */
+    FORM_COLUMN     /* reduces the middle axis */
+} Form;
+
+typedef struct Domain {
+    Form form;
+    int64_t extents[AXIS_COUNT];
+} Domain;
+
+/* Index values are unsigned, and wrap where a guard makes them unused. A guard is an index value
+ * that is true or false; NO_VALUE in its place means always. */
+typedef enum Code {
+    CODE_AXIS,   /* the position along axis `bits` */
+    CODE_NUMBER, /* the index value `bits` */
+    CODE_ADD,    /* index arithmetic, of two arguments */
+    CODE_SUB,
+    CODE_MUL,
+    CODE_DIV,
+    CODE_MOD,
+    CODE_MIN,
+    CODE_LESS,     /* a guard */
+    CODE_AND,      /* of two guards */
+    CODE_POSITION, /* (integer, extent): counted from the end if negative; extent if out of range */
+    CODE_LITERAL,  /* the element `bits` */
+    CODE_FROM_INDEX, /* (index) as an integer element */
+    CODE_LOAD,       /* (offset, guard): 0 where the guard is false */
+    CODE_COMPUTE,    /* `op` of the arguments */
+    CODE_SELECT,     /* (guard, a, b) */
+    CODE_REDUCE,     /* (element), combined by the binary `op` along the reduced axis */
+    CODE_STORE,      /* (offset, element) */
+    CODE_STORE_BIT,  /* (bit number, bool) */
+    CODE_CHECK       /* (valid, guard): raises the fault flag where guarded but not valid */
+} Code;
+
+enum { NO_VALUE = -1, MAX_ARGUMENTS = 3 };
+
+typedef struct Instruction {
+    Code code;
+    Op op;
+    fg_dtype dtype; /* FG_DTYPE_INVALID for an index value */
+    int arguments[MAX_ARGUMENTS];
+    int pointer; /* that a load, store or check uses */
+    Bits bits;
+    bool dynamic; /* a number or literal that is passed at launch */
+    /* The rest follows from the above. */
+    unsigned axes;       /* that the value depends on */
+    int stage;           /* the reductions that must finish before it, one after another */
+    bool large;          /* an access to about as many elements as the domain has points */
+    const Index *offset; /* of a load */
+} Instruction;
+
+/* Where the plan keeps a tensor. */
+typedef struct Location {
+    int buffer;
+    int alignment; /* in bytes, at most 16 */
+} Location;
+
+/* The buffer number of the flag that reports a bad index. */
+enum { FAULT_BUFFER = -1 };
+
+/* A pointer that the kernel takes. */
+typedef struct Pointer {
+    Location location;
+    fg_dtype dtype;
+    int64_t bytes_read;
+    int64_t bytes_written;
+} Pointer;
+
+typedef struct Kernel {
+    Domain domain;
+    FGI_LIST(Instruction) code; /* each after its arguments; stores and checks come last */
+    FGI_LIST(Pointer) pointers;
+    /* The instruction that gives each axis's end. That of a reduced axis may depend on the outer.
+     */
+    int ends[AXIS_COUNT];
+    bool wide; /* indices need 64 bits */
+} Kernel;
+
+static inline bool fgi_is_sink(const Instruction *instruction) {
+    return instruction->code == CODE_STORE || instruction->code == CODE_STORE_BIT ||
+           instruction->code == CODE_CHECK;
+}
+static inline bool fgi_is_data(const Instruction *instruction) {
+    return instruction->dtype != FG_DTYPE_INVALID && !fgi_is_sink(instruction);
+}
+static inline bool fgi_is_slot(const Instruction *instruction) {
+    return instruction->code == CODE_NUMBER || instruction->code == CODE_LITERAL;
+}
+/* The reduced axis's bit, or 0. */
+static inline unsigned fgi_reduced_axis(const Kernel *kernel) {
+    const Form form = kernel->domain.form;
+    return form == FORM_ROW ? ON_INNER : form == FORM_COLUMN ? ON_MIDDLE : 0;
+}
+static inline int64_t fgi_points(const Domain *domain) {
+    return domain->extents[AXIS_OUTER] * domain->extents[AXIS_MIDDLE] * domain->extents[AXIS_INNER];
+}
+
+/* One group, ready to be lowered over any domain that fits it. */
+typedef struct KernelSource {
+    const Partition *partition;
+    const Group *group;
+    const Location *locations; /* for each node that is in memory */
+    bool wide_indices;
+} KernelSource;
+
+Kernel *fgi_lower(Arena *arena, const KernelSource *source, Domain domain);
+/* Drops unused instructions and numbers the rest, and the pointers, by first use. The text of a
+ * kernel then depends on what it computes, and not on which of its values were roots. */
+void fgi_tidy(Arena *arena, Kernel *kernel);
+
+/* ---- What the lanes of a vector have in common (analysis.c) ---- */
+
+typedef enum Spread {
+    SPREAD_UNIFORM, /* the same in every lane */
+    SPREAD_UNIT,    /* an index that rises by 1 from lane to lane */
+    SPREAD_VARYING
+} Spread;
+
+typedef struct LaneFacts {
+    Spread spread;
+    int zeros; /* the low bits of the first lane's index value that are known to be 0 */
+} LaneFacts;
+
+/* For vectors of `lanes`, a power of two, that start at multiples of it along `axis`. */
+const LaneFacts *fgi_lane_facts(Arena *arena, const Kernel *kernel, Axis axis, int64_t lanes);
+/* Whether a load or store takes neighbouring elements, in all lanes or none. */
+bool fgi_is_contiguous(const LaneFacts *facts, const Instruction *access);
+/* Whether such an access also starts on a multiple of its size, or of 16 bytes. */
+bool fgi_is_aligned(const Kernel *kernel, const LaneFacts *facts, const Instruction *access,
+                    int lanes);
+
+/* ---- The passes that a reducing kernel makes over the reduced axis (analysis.c) ---- */
+
+int fgi_pass_count(const Kernel *kernel);
+/* Whether the instruction is a reduction that this pass feeds, or a sink inside it. */
+bool fgi_ends_pass(const Kernel *kernel, const Instruction *instruction, int pass);
+/* For each instruction, the first pass that needs it. */
+const int *fgi_first_passes(Arena *arena, const Kernel *kernel);
+/* The elements that one pass computes and a later one uses, if they take at least `least_cost` to
+ * compute again. */
+const bool *fgi_carried(Arena *arena, const Kernel *kernel, int least_cost);
+/* Roughly the machine instructions for one point of the domain. */
+int fgi_kernel_cost(const Kernel *kernel);
+
+#endif

@@ -1,0 +1,455 @@
+/* Lowers a group to the kernel form, by pulling each stored value through the index maps. */
+#include "codegen/kernel.h"
+#include "fusion/index_map.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A node at one element, under one guard. */
+typedef struct Evaluation {
+    NodeId node;
+    const Index *element;
+    int guard;
+    int value;
+} Evaluation;
+
+typedef struct Lowerer {
+    Arena *arena;
+    const KernelSource *source;
+    const Graph *graph;
+    Kernel *kernel;
+    IndexPool pool;
+    Table instructions; /* by hash, to share equal ones */
+    Table members;      /* from a member's node to its value */
+    Table indices;      /* from an Index's id to its value */
+    FGI_LIST(Evaluation) evaluations;
+    Table evaluation_table;
+} Lowerer;
+
+/* ---- Instructions ---- */
+
+static const Instruction *at(const Lowerer *lowerer, int value) {
+    return &lowerer->kernel->code.items[value];
+}
+
+static Instruction make(Code code, fg_dtype dtype, int a, int b, int c) {
+    return (Instruction){.code = code, .dtype = dtype, .arguments = {a, b, c}, .pointer = -1};
+}
+
+static bool same_instruction(const Instruction *a, const Instruction *b) {
+    return a->code == b->code && a->op == b->op && a->dtype == b->dtype && a->bits == b->bits &&
+           a->pointer == b->pointer && a->dynamic == b->dynamic &&
+           memcmp(a->arguments, b->arguments, sizeof a->arguments) == 0;
+}
+
+static int add(Lowerer *lowerer, Instruction instruction) {
+    Kernel *kernel = lowerer->kernel;
+    uint64_t hash = fgi_hash(instruction.bits, (uint64_t)instruction.code << 32 | instruction.op);
+    hash = fgi_hash_bytes(hash + (uint64_t)instruction.pointer, instruction.arguments,
+                          sizeof instruction.arguments);
+    size_t cursor = 0;
+    for (int known = 0; (known = fgi_table_next(&lowerer->instructions, hash, &cursor)) >= 0;) {
+        if (same_instruction(&instruction, at(lowerer, known))) {
+            return known;
+        }
+    }
+    for (int i = 0; i < MAX_ARGUMENTS; i++) {
+        if (instruction.arguments[i] != NO_VALUE) {
+            const Instruction *argument = at(lowerer, instruction.arguments[i]);
+            instruction.axes |= argument->axes;
+            instruction.stage = (int)fgi_max(instruction.stage, argument->stage);
+        }
+    }
+    if (instruction.code == CODE_REDUCE) {
+        instruction.axes &= ~fgi_reduced_axis(kernel);
+        instruction.stage++;
+    }
+    FGI_PUSH(lowerer->arena, kernel->code, instruction);
+    fgi_table_add(lowerer->arena, &lowerer->instructions, hash, kernel->code.count - 1);
+    return kernel->code.count - 1;
+}
+
+static int add_leaf(Lowerer *lowerer, Code code, fg_dtype dtype, Bits bits) {
+    Instruction instruction = make(code, dtype, NO_VALUE, NO_VALUE, NO_VALUE);
+    instruction.bits = bits;
+    instruction.axes = code == CODE_AXIS ? 1U << bits : 0;
+    return add(lowerer, instruction);
+}
+
+static int number(Lowerer *lowerer, int64_t value) {
+    lowerer->kernel->wide |= value > INT32_MAX;
+    return add_leaf(lowerer, CODE_NUMBER, FG_DTYPE_INVALID, (Bits)value);
+}
+
+static int arithmetic(Lowerer *lowerer, Code code, int a, int b) {
+    return add(lowerer, make(code, FG_DTYPE_INVALID, a, b, NO_VALUE));
+}
+
+static int both(Lowerer *lowerer, int a, int b) {
+    return a == NO_VALUE ? b : b == NO_VALUE ? a : arithmetic(lowerer, CODE_AND, a, b);
+}
+
+static int cast(Lowerer *lowerer, int value, fg_dtype dtype) {
+    if (at(lowerer, value)->dtype == dtype) {
+        return value;
+    }
+    Instruction instruction = make(CODE_COMPUTE, dtype, value, NO_VALUE, NO_VALUE);
+    instruction.op = OP_CAST;
+    return add(lowerer, instruction);
+}
+
+/* ---- Index expressions ---- */
+
+static int index_value(Lowerer *lowerer, const Index *index);
+
+static int atom_value(Lowerer *lowerer, const Atom *atom) {
+    switch (atom->kind) {
+    case ATOM_AXIS:
+        return add_leaf(lowerer, CODE_AXIS, FG_DTYPE_INVALID, (Bits)atom->number);
+    case ATOM_COMPUTED:
+        return (int)atom->number;
+    case ATOM_BOUNDED:
+        return index_value(lowerer, atom->of);
+    default: {
+        const int dividend = index_value(lowerer, atom->of);
+        return arithmetic(lowerer, atom->kind == ATOM_QUOTIENT ? CODE_DIV : CODE_MOD, dividend,
+                          number(lowerer, atom->number));
+    }
+    }
+}
+
+/* sum + factor * value, where either may be missing. */
+static int add_multiple(Lowerer *lowerer, int sum, int64_t factor, int value) {
+    int term = value;
+    if (value == NO_VALUE) {
+        term = number(lowerer, llabs(factor));
+    } else if (llabs(factor) != 1) {
+        term = arithmetic(lowerer, CODE_MUL, value, number(lowerer, llabs(factor)));
+    }
+    if (factor < 0) {
+        return arithmetic(lowerer, CODE_SUB, sum == NO_VALUE ? number(lowerer, 0) : sum, term);
+    }
+    return sum == NO_VALUE ? term : arithmetic(lowerer, CODE_ADD, sum, term);
+}
+
+static int index_value(Lowerer *lowerer, const Index *index) {
+    int sum = fgi_table_get(&lowerer->indices, (uint64_t)index->id);
+    if (sum >= 0) {
+        return sum;
+    }
+    lowerer->kernel->wide |= index->high > INT32_MAX || index->low < -INT32_MAX;
+    if (index->constant > 0 || index->term_count == 0) {
+        sum = add_multiple(lowerer, sum, index->constant, NO_VALUE);
+    }
+    /* Terms of the outer loops come first, so that their sum can leave the inner loop. */
+    for (unsigned axes = 0; axes < 1U << AXIS_COUNT; axes++) {
+        for (int i = 0; i < index->term_count; i++) {
+            const int value = atom_value(lowerer, index->terms[i].atom);
+            if (at(lowerer, value)->axes == axes) {
+                sum = add_multiple(lowerer, sum, index->terms[i].factor, value);
+            }
+        }
+    }
+    if (index->constant < 0 && index->term_count > 0) {
+        sum = add_multiple(lowerer, sum, index->constant, NO_VALUE);
+    }
+    fgi_table_add(lowerer->arena, &lowerer->indices, (uint64_t)index->id, sum);
+    return sum;
+}
+
+/* ---- Memory ---- */
+
+static int find_pointer(Lowerer *lowerer, Location location, fg_dtype dtype) {
+    Kernel *kernel = lowerer->kernel;
+    for (int i = 0; i < kernel->pointers.count; i++) {
+        if (kernel->pointers.items[i].location.buffer == location.buffer) {
+            return i;
+        }
+    }
+    FGI_PUSH(lowerer->arena, kernel->pointers, (Pointer){.location = location, .dtype = dtype});
+    return kernel->pointers.count - 1;
+}
+
+/* A load or store of a node's element. Bools are bytes in memory. */
+static Instruction memory_access(Lowerer *lowerer, Code code, NodeId id, const Index *offset,
+                                 int second) {
+    const Node *node = fgi_node(lowerer->graph, id);
+    const fg_dtype dtype = node->dtype == FG_BOOL ? FG_U8 : node->dtype;
+    Instruction instruction = make(code, dtype, index_value(lowerer, offset), second, NO_VALUE);
+    instruction.pointer = find_pointer(lowerer, lowerer->source->locations[id], dtype);
+    instruction.offset = offset;
+
+    const int64_t points = lowerer->source->group->count;
+    const int64_t reach = fgi_min(offset->high - offset->low + 1, fgi_count(node->shape));
+    const bool guarded = code == CODE_LOAD && second != NO_VALUE;
+    instruction.large = code != CODE_STORE_BIT && reach > (guarded ? points / 16 : points / 2);
+    Pointer *pointer = &lowerer->kernel->pointers.items[instruction.pointer];
+    int64_t *bytes = code == CODE_LOAD ? &pointer->bytes_read : &pointer->bytes_written;
+    *bytes = fgi_min(*bytes + fgi_min(reach, points) * fgi_width(dtype), fgi_node_bytes(node));
+    return instruction;
+}
+
+static void store(Lowerer *lowerer, NodeId id, const Index *offset, int value) {
+    value = at(lowerer, value)->dtype == FG_BOOL ? cast(lowerer, value, FG_U8) : value;
+    add(lowerer, memory_access(lowerer, CODE_STORE, id, offset, value));
+}
+
+/* ---- Values ---- */
+
+static int evaluate(Lowerer *lowerer, NodeId id, const Index *element, int guard);
+
+/* An operand's value where it is read; *inside is the guard for that, or NO_VALUE for everywhere.
+ * The value is NO_VALUE if it is never read. */
+static int evaluate_operand(Lowerer *lowerer, const Node *node, int operand, const Index *element,
+                            int guard, int *inside) {
+    Mapping mapping;
+    fgi_map_operand(&lowerer->pool, lowerer->graph, node, operand, element, &mapping);
+    *inside = NO_VALUE;
+    if (!mapping.offset) {
+        return NO_VALUE;
+    }
+    for (int i = 0; i < mapping.condition_count; i++) {
+        const int position = index_value(lowerer, mapping.conditions[i].position);
+        const int extent = number(lowerer, mapping.conditions[i].extent);
+        *inside = both(lowerer, *inside, arithmetic(lowerer, CODE_LESS, position, extent));
+    }
+    return evaluate(lowerer, node->operands[operand], mapping.offset,
+                    both(lowerer, guard, *inside));
+}
+
+/* Lays the operands of a pad or concat over `background`, which may be NO_VALUE. */
+static int overlay(Lowerer *lowerer, const Node *node, const Index *element, int guard,
+                   int background) {
+    for (int i = node->operand_count - 1; i >= 0; i--) {
+        int inside = NO_VALUE;
+        const int value = evaluate_operand(lowerer, node, i, element, guard, &inside);
+        if (value != NO_VALUE) {
+            background =
+                inside == NO_VALUE || background == NO_VALUE
+                    ? value
+                    : add(lowerer, make(CODE_SELECT, node->dtype, inside, value, background));
+        }
+    }
+    return background != NO_VALUE ? background : add_leaf(lowerer, CODE_LITERAL, node->dtype, 0);
+}
+
+static int gather(Lowerer *lowerer, const Node *node, const Index *element, int guard) {
+    int unused = NO_VALUE;
+    const int wanted = evaluate_operand(lowerer, node, 1, element, guard, &unused);
+    const int64_t extent = fgi_gathered_extent(lowerer->graph, node);
+    const int end = number(lowerer, extent);
+    const int position = arithmetic(lowerer, CODE_POSITION, wanted, end);
+    const int valid = arithmetic(lowerer, CODE_LESS, position, end);
+
+    Instruction check = make(CODE_CHECK, FG_U32, valid, guard, NO_VALUE);
+    check.pointer = find_pointer(lowerer, (Location){FAULT_BUFFER, 4}, FG_U32);
+    add(lowerer, check);
+
+    const int zero = add_leaf(lowerer, CODE_LITERAL, node->dtype, 0);
+    if (extent == 0) {
+        return zero;
+    }
+    const Index *along = fgi_index_variable(&lowerer->pool, ATOM_COMPUTED, position, extent);
+    const Index *offset = fgi_map_gathered(&lowerer->pool, lowerer->graph, node, element, along);
+    const int reached = both(lowerer, guard, valid);
+    const int value = evaluate(lowerer, node->operands[0], offset, reached);
+    const Instruction *found = at(lowerer, value);
+    const bool zero_already = found->code == CODE_LOAD && found->arguments[1] == reached;
+    return zero_already ? value : add(lowerer, make(CODE_SELECT, node->dtype, valid, value, zero));
+}
+
+/* A node from its operands, even if it is a root. */
+static int compute(Lowerer *lowerer, const Node *node, const Index *element, int guard) {
+    switch (node->op) {
+    case OP_CONSTANT:
+        return add_leaf(lowerer, CODE_LITERAL, node->dtype, node->contents.fill);
+    case OP_IOTA: {
+        const int axis = fgi_axis(node->attributes[IOTA_AXIS].number.integer, node->shape.rank);
+        const int position =
+            index_value(lowerer, fgi_coordinate(&lowerer->pool, node->shape, axis, element));
+        return add(lowerer, make(CODE_FROM_INDEX, node->dtype, position, NO_VALUE, NO_VALUE));
+    }
+    case OP_PAD: {
+        const Bits fill = fgi_encode(node->attributes[PAD_VALUE].number, node->dtype);
+        return overlay(lowerer, node, element, guard,
+                       add_leaf(lowerer, CODE_LITERAL, node->dtype, fill));
+    }
+    case OP_GATHER:
+        return gather(lowerer, node, element, guard);
+    default:
+        break;
+    }
+    if (fgi_ops[node->op].shape_rule != SHAPE_ELEMENTWISE) {
+        return overlay(lowerer, node, element, guard, NO_VALUE);
+    }
+    Instruction instruction = make(CODE_COMPUTE, node->dtype, NO_VALUE, NO_VALUE, NO_VALUE);
+    instruction.op = node->op;
+    for (int i = 0; i < node->operand_count; i++) {
+        int unused = NO_VALUE;
+        instruction.arguments[i] = evaluate_operand(lowerer, node, i, element, guard, &unused);
+    }
+    return add(lowerer, instruction);
+}
+
+static int evaluate(Lowerer *lowerer, NodeId id, const Index *element, int guard) {
+    const Node *node = fgi_node(lowerer->graph, id);
+    /* The partition has shown that a member is read only at the element in hand. */
+    int value = fgi_table_get(&lowerer->members, (uint64_t)id);
+    if (value >= 0) {
+        return value;
+    }
+    const uint64_t hash = fgi_hash(fgi_hash((uint64_t)id, (uint64_t)element->id), (uint64_t)guard);
+    size_t cursor = 0;
+    for (int i = 0; (i = fgi_table_next(&lowerer->evaluation_table, hash, &cursor)) >= 0;) {
+        const Evaluation *known = &lowerer->evaluations.items[i];
+        if (known->node == id && known->element == element && known->guard == guard) {
+            return known->value;
+        }
+    }
+    if (fgi_is_source(lowerer->source->partition, id)) {
+        value = add(lowerer, memory_access(lowerer, CODE_LOAD, id, element, guard));
+        value = cast(lowerer, value, node->dtype);
+    } else {
+        value = compute(lowerer, node, element, guard);
+    }
+    fgi_table_add(lowerer->arena, &lowerer->evaluation_table, hash, lowerer->evaluations.count);
+    FGI_PUSH(lowerer->arena, lowerer->evaluations, (Evaluation){id, element, guard, value});
+    return value;
+}
+
+/* ---- The domain ---- */
+
+/* At a point of the domain: the element of a full-sized member, and of one with an element for each
+ * result. */
+typedef struct Point {
+    const Index *element;
+    const Index *result;
+} Point;
+
+static const Index *axis_index(Lowerer *lowerer, Axis axis) {
+    return fgi_index_variable(&lowerer->pool, ATOM_AXIS, axis,
+                              lowerer->kernel->domain.extents[axis]);
+}
+
+static void set_ends(Lowerer *lowerer) {
+    Kernel *kernel = lowerer->kernel;
+    bool outermost = true;
+    for (int axis = 0; axis < AXIS_COUNT; axis++) {
+        const int64_t extent = kernel->domain.extents[axis];
+        Instruction end = make(CODE_NUMBER, FG_DTYPE_INVALID, NO_VALUE, NO_VALUE, NO_VALUE);
+        end.bits = (Bits)extent;
+        end.dynamic = outermost && extent > 1;
+        outermost &= extent == 1;
+        kernel->ends[axis] = add(lowerer, end);
+    }
+    kernel->wide |= fgi_points(&kernel->domain) > INT32_MAX;
+}
+
+/* The outer axis counts the parts of a partial reduction, and within each the kept positions. */
+static Point reducing_point(Lowerer *lowerer, const Pattern *pattern) {
+    IndexPool *pool = &lowerer->pool;
+    Kernel *kernel = lowerer->kernel;
+    const bool rows = kernel->domain.form == FORM_ROW;
+    const Axis reduced_axis = rows ? AXIS_INNER : AXIS_MIDDLE;
+    const int64_t width = rows ? 1 : kernel->domain.extents[AXIS_INNER];
+    const Index *across = rows ? fgi_index_constant(pool, 0) : axis_index(lowerer, AXIS_INNER);
+    const Index *outer = axis_index(lowerer, AXIS_OUTER);
+
+    const Index *part = fgi_index_quotient(pool, outer, pattern->kept / width);
+    const Index *kept =
+        fgi_index_sum(pool, across, width, fgi_index_remainder(pool, outer, pattern->kept / width));
+    const Index *reduced =
+        fgi_index_sum(pool, axis_index(lowerer, reduced_axis), pattern->chunk, part);
+    if (pattern->reduced % pattern->chunk != 0) {
+        const Index *left =
+            fgi_index_sum(pool, fgi_index_constant(pool, pattern->reduced), -pattern->chunk, part);
+        kernel->ends[reduced_axis] =
+            arithmetic(lowerer, CODE_MIN, kernel->ends[reduced_axis], index_value(lowerer, left));
+        reduced = fgi_index_bounded(pool, reduced, pattern->reduced);
+    }
+    return (Point){fgi_pattern_element(pool, pattern, kept, reduced),
+                   fgi_index_sum(pool, across, width, outer)};
+}
+
+static Point plain_point(Lowerer *lowerer) {
+    const Index *element = fgi_index_constant(&lowerer->pool, 0);
+    for (int axis = 0; axis < AXIS_COUNT; axis++) {
+        element = fgi_index_sum(&lowerer->pool, axis_index(lowerer, (Axis)axis),
+                                lowerer->kernel->domain.extents[axis], element);
+    }
+    return (Point){element, NULL};
+}
+
+/* ---- Members ---- */
+
+static Op combiner(const Node *reduction) {
+    const bool logical = reduction->dtype == FG_BOOL;
+    switch (reduction->op) {
+    case OP_REDUCE_SUM:
+    case OP_PARTIAL_SUM:
+        return OP_ADD;
+    case OP_REDUCE_MAX:
+    case OP_PARTIAL_MAX:
+        return logical ? OP_LOGICAL_OR : OP_MAXIMUM;
+    case OP_REDUCE_MIN:
+    case OP_PARTIAL_MIN:
+        return logical ? OP_LOGICAL_AND : OP_MINIMUM;
+    default:
+        return OP_MUL;
+    }
+}
+
+static void lower_member(Lowerer *lowerer, NodeId id, Point point) {
+    const Node *node = fgi_node(lowerer->graph, id);
+    const Group *group = lowerer->source->group;
+    if (group->piece >= 0) {
+        const Index *offset =
+            fgi_map_piece(&lowerer->pool, node, fgi_operand(lowerer->graph, node, group->piece),
+                          group->piece_start, point.element);
+        store(lowerer, id, offset,
+              evaluate(lowerer, node->operands[group->piece], point.element, NO_VALUE));
+        return;
+    }
+    const bool stored = lowerer->source->partition->stored[id];
+    const bool full = !fgi_is_reduction(node) && fgi_count(node->shape) == group->count;
+    const Index *element = full ? point.element : point.result;
+    int value = fgi_loops_over_operand(node)
+                    ? evaluate(lowerer, node->operands[0], point.element, NO_VALUE)
+                    : compute(lowerer, node, element, NO_VALUE);
+    if (node->op == OP_PACK_BITS) {
+        if (stored) {
+            add(lowerer, memory_access(lowerer, CODE_STORE_BIT, id, point.element, value));
+        }
+        return;
+    }
+    if (fgi_is_reduction(node)) {
+        Instruction reduce = make(CODE_REDUCE, node->dtype, value, NO_VALUE, NO_VALUE);
+        reduce.op = combiner(node);
+        reduce.axes = at(lowerer, index_value(lowerer, point.result))->axes;
+        value = add(lowerer, reduce);
+    }
+    fgi_table_add(lowerer->arena, &lowerer->members, (uint64_t)id, value);
+    if (stored) {
+        store(lowerer, id, element, value);
+    }
+}
+
+Kernel *fgi_lower(Arena *arena, const KernelSource *source, Domain domain) {
+    Kernel *kernel = FGI_NEW(arena, Kernel, 1);
+    kernel->domain = domain;
+    kernel->wide = source->wide_indices;
+    Lowerer lowerer = {.arena = arena,
+                       .source = source,
+                       .graph = source->partition->graph,
+                       .kernel = kernel,
+                       .pool = {.arena = arena}};
+    set_ends(&lowerer);
+    const Group *group = source->group;
+    const Point point =
+        group->pattern ? reducing_point(&lowerer, group->pattern) : plain_point(&lowerer);
+    for (int i = 0; i < group->members.count; i++) {
+        lower_member(&lowerer, group->members.items[i], point);
+    }
+    fgi_tidy(arena, kernel);
+    return kernel;
+}

@@ -1,0 +1,121 @@
+/* Schedules for the CPU: the widest vectors that the kernel's types allow, in blocks that threads
+ * share out. */
+#include "codegen/schedule.h"
+
+enum {
+    MOST_LANES = 32,
+    POINTWISE_SPAN = 4096,
+    /* Fewer rows than this are cut into spans, so that every thread gets some. */
+    ENOUGH_ROWS = 64,
+    /* Stack for the values that a row carries from pass to pass. */
+    CARRIED_BYTES = 1 << 16,
+    /* Cheaper values are computed again, from loads that hit the cache. */
+    CARRIED_COST = 12,
+    /* Columns in a strip: long runs for one pass, and few enough to stay cached for several. */
+    WIDE_STRIP_BYTES = 4096,
+    NARROW_STRIP_BYTES = 256,
+    TILE_BYTES = 1 << 16
+};
+
+/* An index that is only loaded to become a position is never computed with as a vector. */
+static int widest_element(Arena *arena, const Kernel *kernel) {
+    bool *computed_with = FGI_NEW(arena, bool, kernel->code.count);
+    int widest = 1;
+    for (int value = kernel->code.count - 1; value >= 0; value--) {
+        const Instruction *at = &kernel->code.items[value];
+        for (int i = 0; i < MAX_ARGUMENTS && at->code != CODE_POSITION; i++) {
+            if (at->arguments[i] != NO_VALUE) {
+                computed_with[at->arguments[i]] = true;
+            }
+        }
+        if (fgi_is_data(at) && (at->code != CODE_LOAD || computed_with[value])) {
+            widest = (int)fgi_max(widest, fgi_width(at->dtype));
+        }
+    }
+    return widest;
+}
+
+static bool has_index_vectors(const Kernel *kernel, const LaneFacts *facts) {
+    for (int value = 0; value < kernel->code.count; value++) {
+        if (kernel->code.items[value].dtype == FG_DTYPE_INVALID &&
+            facts[value].spread == SPREAD_VARYING) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void choose_lanes(Arena *arena, const Kernel *kernel, const Target *target,
+                         Schedule *schedule) {
+    schedule->lane_bytes = widest_element(arena, kernel);
+    schedule->lanes = (int)fgi_min(target->vector_bytes / schedule->lane_bytes, MOST_LANES);
+    if (has_index_vectors(kernel, fgi_lane_facts(arena, kernel, AXIS_INNER, schedule->lanes))) {
+        schedule->lane_bytes = (int)fgi_max(schedule->lane_bytes, kernel->wide ? 8 : 4);
+        schedule->lanes = target->vector_bytes / schedule->lane_bytes;
+    }
+}
+
+static int64_t count_marked(const Kernel *kernel, const bool *marks) {
+    int64_t count = 0;
+    for (int value = 0; value < kernel->code.count; value++) {
+        count += marks[value];
+    }
+    return count;
+}
+
+static void schedule_row(Arena *arena, const Kernel *kernel, Schedule *schedule) {
+    schedule->carried = fgi_carried(arena, kernel, CARRIED_COST);
+    const int64_t count = count_marked(kernel, schedule->carried);
+    const int64_t room =
+        count ? CARRIED_BYTES / (count * schedule->lane_bytes * schedule->lanes) : 0;
+    schedule->items = (int)room;
+    schedule->resident = kernel->domain.extents[AXIS_INNER] <= room * schedule->lanes;
+}
+
+static void schedule_tiles(Arena *arena, const Kernel *kernel, Schedule *schedule) {
+    schedule->tiled = fgi_tiled_loads(arena, kernel);
+    const int64_t count = count_marked(kernel, schedule->tiled);
+    schedule->span = 128;
+    schedule->tile_rows = 128;
+    while (count * schedule->span * schedule->tile_rows * schedule->lane_bytes > TILE_BYTES) {
+        schedule->tile_rows /= 2;
+    }
+}
+
+static bool is_streaming(const Kernel *kernel, const Target *target) {
+    int64_t bytes = 0;
+    for (int i = 0; i < kernel->pointers.count; i++) {
+        const Pointer *pointer = &kernel->pointers.items[i];
+        bytes += fgi_max(pointer->bytes_read, pointer->bytes_written);
+    }
+    /* A virtual machine may report a whole socket's cache, of which it has only a share. */
+    return bytes > fgi_min(target->cache_bytes, (int64_t)target->processors << 23);
+}
+
+Schedule fgi_schedule_cpu(Arena *arena, const Kernel *kernel, const Target *target) {
+    const int64_t *extents = kernel->domain.extents;
+    Schedule schedule = {.streaming = is_streaming(kernel, target)};
+    choose_lanes(arena, kernel, target, &schedule);
+    schedule.blocks = extents[AXIS_OUTER];
+    switch (kernel->domain.form) {
+    case FORM_POINTWISE:
+        if (extents[AXIS_OUTER] == 1 ||
+            (extents[AXIS_OUTER] < ENOUGH_ROWS && extents[AXIS_INNER] > POINTWISE_SPAN)) {
+            schedule.span = POINTWISE_SPAN;
+        }
+        break;
+    case FORM_TILED:
+        schedule_tiles(arena, kernel, &schedule);
+        schedule.blocks *= fgi_ceil_div(extents[AXIS_MIDDLE], schedule.tile_rows);
+        break;
+    case FORM_ROW:
+        schedule_row(arena, kernel, &schedule);
+        break;
+    case FORM_COLUMN:
+        schedule.span = (fgi_pass_count(kernel) > 1 ? NARROW_STRIP_BYTES : WIDE_STRIP_BYTES) /
+                        schedule.lane_bytes;
+        break;
+    }
+    schedule.blocks *= fgi_spans(kernel, &schedule);
+    return schedule;
+}

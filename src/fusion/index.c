@@ -1,0 +1,258 @@
+/* Construction and simplification of index expressions. */
+#include "fusion/index.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const Index *intern_index(IndexPool *pool, int count, const Term *terms, int64_t constant) {
+    const size_t bytes = (size_t)count * sizeof *terms;
+    uint64_t hash = (uint64_t)constant;
+    for (int i = 0; i < count; i++) {
+        hash = fgi_hash(fgi_hash(hash, (uint64_t)terms[i].atom->id), (uint64_t)terms[i].factor);
+    }
+    size_t cursor = 0;
+    for (int id = 0; (id = fgi_table_next(&pool->index_table, hash, &cursor)) >= 0;) {
+        const Index *known = pool->indices.items[id];
+        if (known->constant == constant && known->term_count == count &&
+            (count == 0 || memcmp(known->terms, terms, bytes) == 0)) {
+            return known;
+        }
+    }
+    Index *index = FGI_NEW(pool->arena, Index, 1);
+    *index = (Index){pool->indices.count, count, NULL, constant, constant, constant};
+    index->terms = fgi_copy(pool->arena, terms, (size_t)count, sizeof *terms);
+    for (int i = 0; i < count; i++) {
+        *(terms[i].factor < 0 ? &index->low : &index->high) +=
+            terms[i].factor * terms[i].atom->high;
+    }
+    FGI_PUSH(pool->arena, pool->indices, index);
+    fgi_table_add(pool->arena, &pool->index_table, hash, index->id);
+    return index;
+}
+
+const Index *fgi_index_constant(IndexPool *pool, int64_t value) {
+    return intern_index(pool, 0, NULL, value);
+}
+
+static const Atom *intern_atom(IndexPool *pool, Atom atom) {
+    uint64_t hash = fgi_hash(atom.kind, atom.of ? (uint64_t)atom.of->id : 0);
+    hash = fgi_hash(fgi_hash(hash, (uint64_t)atom.number), (uint64_t)atom.high);
+    size_t cursor = 0;
+    for (int id = 0; (id = fgi_table_next(&pool->atom_table, hash, &cursor)) >= 0;) {
+        const Atom *known = pool->atoms.items[id];
+        if (known->kind == atom.kind && known->of == atom.of && known->number == atom.number &&
+            known->high == atom.high) {
+            return known;
+        }
+    }
+    atom.id = pool->atoms.count;
+    const Atom *made = fgi_copy(pool->arena, &atom, 1, sizeof atom);
+    FGI_PUSH(pool->arena, pool->atoms, made);
+    fgi_table_add(pool->arena, &pool->atom_table, hash, atom.id);
+    return made;
+}
+
+static const Index *from_atom(IndexPool *pool, AtomKind kind, const Index *of, int64_t number,
+                              int64_t high) {
+    if (high <= 0) {
+        return fgi_index_constant(pool, 0);
+    }
+    const Term term = {intern_atom(pool, (Atom){0, kind, of, number, high}), 1};
+    return intern_index(pool, 1, &term, 0);
+}
+
+/* The atom that an index consists of, if it is of that kind. */
+static const Atom *lone_atom(const Index *index, AtomKind kind) {
+    const bool lone = index->term_count == 1 && index->constant == 0 && index->terms[0].factor == 1;
+    return lone && index->terms[0].atom->kind == kind ? index->terms[0].atom : NULL;
+}
+
+const Index *fgi_index_variable(IndexPool *pool, AtomKind kind, int number, int64_t extent) {
+    return from_atom(pool, kind, NULL, number, extent - 1);
+}
+
+const Index *fgi_index_shift(IndexPool *pool, const Index *a, int64_t distance) {
+    return intern_index(pool, a->term_count, a->terms, a->constant + distance);
+}
+
+const Index *fgi_index_bounded(IndexPool *pool, const Index *a, int64_t extent) {
+    return a->low >= 0 && a->high < extent ? a : from_atom(pool, ATOM_BOUNDED, a, 0, extent - 1);
+}
+
+static const Index *plain_sum(IndexPool *pool, const Index *a, int64_t factor, const Index *b) {
+    Term *terms = FGI_NEW(pool->arena, Term, a->term_count + b->term_count);
+    int count = 0;
+    for (int i = 0, j = 0; i < a->term_count || j < b->term_count;) {
+        const int a_id = i < a->term_count ? a->terms[i].atom->id : INT32_MAX;
+        const int b_id = j < b->term_count ? b->terms[j].atom->id : INT32_MAX;
+        Term term = {a_id < b_id ? a->terms[i].atom : b->terms[j].atom, 0};
+        term.factor += a_id <= b_id ? a->terms[i++].factor : 0;
+        term.factor += b_id <= a_id ? b->terms[j++].factor * factor : 0;
+        if (term.factor != 0) {
+            terms[count++] = term;
+        }
+    }
+    return intern_index(pool, count, terms, a->constant + b->constant * factor);
+}
+
+/* Joins two digits of one number: x % m + m * (x / m) is x, and x % m + m * (x / m % n) is
+ * x % (m * n). Gives NULL if the sum has no such pair. */
+static const Index *join_digits(IndexPool *pool, const Index *sum) {
+    for (int i = 0; i < sum->term_count; i++) {
+        const Term low = sum->terms[i];
+        for (int j = 0; low.atom->kind == ATOM_REMAINDER && j < sum->term_count; j++) {
+            const Term high = sum->terms[j];
+            const int64_t base = low.atom->number;
+            if (high.factor % base != 0 || high.factor / base != low.factor) {
+                continue;
+            }
+            const Index *upper = fgi_index_quotient(pool, low.atom->of, base);
+            const Index *digit = intern_index(pool, 1, &(Term){high.atom, 1}, 0);
+            const Index *joined = upper == digit ? low.atom->of : NULL;
+            if (!joined && high.atom->kind == ATOM_REMAINDER && high.atom->of == upper) {
+                joined = fgi_index_remainder(pool, low.atom->of, base * high.atom->number);
+            }
+            if (joined) {
+                const Index *rest = plain_sum(pool, sum, -high.factor, digit);
+                rest = plain_sum(pool, rest, -1, intern_index(pool, 1, &low, 0));
+                return plain_sum(pool, rest, low.factor, joined);
+            }
+        }
+    }
+    return NULL;
+}
+
+const Index *fgi_index_sum(IndexPool *pool, const Index *a, int64_t factor, const Index *b) {
+    const Index *sum = plain_sum(pool, a, factor, b);
+    /* Each join removes a digit; the bound is for those that simplify back into two. */
+    for (int round = 0; round < FG_MAX_RANK; round++) {
+        const Index *joined = join_digits(pool, sum);
+        if (!joined || joined == sum) {
+            break;
+        }
+        sum = joined;
+    }
+    return sum;
+}
+
+/* index = unit * whole + rest, where the least value of `rest` lies in 0..unit-1. */
+typedef struct Division {
+    const Index *whole;
+    const Index *rest;
+} Division;
+
+static Division divide(IndexPool *pool, const Index *index, int64_t unit) {
+    Term *whole = FGI_NEW(pool->arena, Term, index->term_count * 2);
+    Term *rest = whole + index->term_count;
+    int whole_count = 0;
+    int rest_count = 0;
+    int64_t low = index->constant;
+    for (int i = 0; i < index->term_count; i++) {
+        const Term term = index->terms[i];
+        if (term.factor % unit == 0) {
+            whole[whole_count++] = (Term){term.atom, term.factor / unit};
+        } else {
+            rest[rest_count++] = term;
+            low += term.factor < 0 ? term.factor * term.atom->high : 0;
+        }
+    }
+    const int64_t carried = low / unit - (low % unit < 0);
+    return (Division){intern_index(pool, whole_count, whole, carried),
+                      intern_index(pool, rest_count, rest, index->constant - carried * unit)};
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return llabs(a);
+}
+
+/* The largest factor of `divisor` at which the index splits with no carry, or 1. */
+static int64_t clean_unit(IndexPool *pool, const Index *index, int64_t divisor) {
+    int64_t best = 1;
+    for (int i = 0; i < index->term_count; i++) {
+        const int64_t unit = common_divisor(divisor, index->terms[i].factor);
+        if (unit > best && divide(pool, index, unit).rest->high < unit) {
+            best = unit;
+        }
+    }
+    return best;
+}
+
+/* For an index that is not negative, and has no term that the divisor divides. */
+static const Index *quotient_of_rest(IndexPool *pool, const Index *rest, int64_t divisor) {
+    if (rest->high < divisor) {
+        return fgi_index_constant(pool, 0);
+    }
+    const int64_t unit = clean_unit(pool, rest, divisor);
+    if (unit > 1) {
+        return fgi_index_quotient(pool, divide(pool, rest, unit).whole, divisor / unit);
+    }
+    const Atom *inner = lone_atom(rest, ATOM_QUOTIENT);
+    if (inner) {
+        return fgi_index_quotient(pool, inner->of, inner->number * divisor);
+    }
+    inner = lone_atom(rest, ATOM_REMAINDER);
+    if (inner && inner->number % divisor == 0) {
+        return fgi_index_remainder(pool, fgi_index_quotient(pool, inner->of, divisor),
+                                   inner->number / divisor);
+    }
+    return from_atom(pool, ATOM_QUOTIENT, rest, divisor, rest->high / divisor);
+}
+
+const Index *fgi_index_quotient(IndexPool *pool, const Index *a, int64_t divisor) {
+    if (divisor == 1) {
+        return a;
+    }
+    const Division parts = divide(pool, a, divisor);
+    return plain_sum(pool, parts.whole, 1, quotient_of_rest(pool, parts.rest, divisor));
+}
+
+const Index *fgi_index_remainder(IndexPool *pool, const Index *a, int64_t divisor) {
+    const Index *rest = divide(pool, a, divisor).rest;
+    if (rest->high < divisor) {
+        return rest;
+    }
+    const int64_t unit = clean_unit(pool, rest, divisor);
+    if (unit > 1) {
+        const Division parts = divide(pool, rest, unit);
+        return plain_sum(pool, parts.rest, unit,
+                         fgi_index_remainder(pool, parts.whole, divisor / unit));
+    }
+    const Atom *inner = lone_atom(rest, ATOM_REMAINDER);
+    if (inner && inner->number % divisor == 0) {
+        return fgi_index_remainder(pool, inner->of, divisor);
+    }
+    return from_atom(pool, ATOM_REMAINDER, rest, divisor, divisor - 1);
+}
+
+void fgi_layout_add(Layout *layout, int64_t extent, int64_t stride) {
+    if (extent == 1) {
+        return;
+    }
+    if (layout->rank > 0 && layout->strides[layout->rank - 1] == extent * stride) {
+        layout->rank--;
+        extent *= layout->extents[layout->rank];
+    }
+    layout->extents[layout->rank] = extent;
+    layout->strides[layout->rank++] = stride;
+}
+
+const Index *fgi_index_through(IndexPool *pool, const Layout *layout, const Index *element) {
+    const Index *offset = fgi_index_constant(pool, layout->start);
+    int64_t below = 1;
+    for (int axis = layout->rank - 1; axis >= 0; axis--) {
+        if (layout->strides[axis] != 0) {
+            const Index *digit = fgi_index_quotient(pool, element, below);
+            if (axis > 0) {
+                digit = fgi_index_remainder(pool, digit, layout->extents[axis]);
+            }
+            offset = fgi_index_sum(pool, offset, layout->strides[axis], digit);
+        }
+        below *= layout->extents[axis];
+    }
+    return offset;
+}

@@ -1,0 +1,41 @@
+/* Index maps: which element of an operand each primitive reads, given the row-major number of an
+ * element of its result. */
+#ifndef FG_FUSION_INDEX_MAP_H
+#define FG_FUSION_INDEX_MAP_H
+
+#include "fusion/index.h"
+#include "graph/graph.h"
+
+/* It holds where 0 <= position < extent. */
+typedef struct Condition {
+    const Index *position;
+    int64_t extent;
+} Condition;
+
+/* The operand is read at `offset`, where all the conditions hold. */
+typedef struct Mapping {
+    const Index *offset; /* NULL if it is never read */
+    int condition_count;
+    Condition conditions[FG_MAX_RANK];
+} Mapping;
+
+/* For any primitive but a reduction or pack_bits, and any operand but a gather's first. Only pad
+ * and concat give conditions. */
+void fgi_map_operand(IndexPool *pool, const Graph *graph, const Node *node, int operand,
+                     const Index *element, Mapping *mapping);
+/* The extent of the axis that a gather indexes. */
+int64_t fgi_gathered_extent(const Graph *graph, const Node *gather);
+/* The element of its first operand that a gather reads, given the position along that axis. */
+const Index *fgi_map_gathered(IndexPool *pool, const Graph *graph, const Node *gather,
+                              const Index *element, const Index *position);
+/* Where an element of an operand lands in a concat, if that operand starts at `start`. */
+const Index *fgi_map_piece(IndexPool *pool, const Node *concat, const Node *piece, int64_t start,
+                           const Index *element);
+/* An element's position along one axis. */
+const Index *fgi_coordinate(IndexPool *pool, Shape shape, int axis, const Index *element);
+
+static inline int fgi_concat_axis(const Node *concat) {
+    return fgi_axis(concat->attributes[0].number.integer, concat->shape.rank);
+}
+
+#endif

@@ -1,0 +1,167 @@
+/* Puts small independent groups into one launch, and orders the launches to keep memory low. */
+#include "fusion/partition.h"
+
+#include <stdlib.h>
+
+/* A larger loop fills the device by itself, and sharing a launch would only lengthen lifetimes. */
+enum { LARGEST_SHARING = 1 << 19 };
+
+typedef struct Launch {
+    IntList groups;
+    IntList inputs; /* the launches that it reads from */
+    int64_t bytes;  /* that it writes */
+    int64_t peak;   /* the memory that it takes to get there, if nothing were shared */
+    int next_input;
+    bool visited;
+} Launch;
+
+typedef struct Orderer {
+    Arena *arena;
+    Partition *partition;
+    FGI_LIST(Launch) launches; /* by level */
+    int *launch_of;            /* for each group */
+    int *stack;
+} Orderer;
+
+static int by_level(const void *a, const void *b, void *data) {
+    const Group *groups = data;
+    const int first = *(const int *)a;
+    const int second = *(const int *)b;
+    const int difference = groups[first].level - groups[second].level;
+    return difference ? difference : first - second;
+}
+
+static void form_launches(Orderer *orderer, bool fuse) {
+    const Partition *partition = orderer->partition;
+    const Group *groups = partition->groups.items;
+    int *sorted = FGI_NEW(orderer->arena, int, partition->groups.count);
+    for (int i = 0; i < partition->groups.count; i++) {
+        sorted[i] = i;
+    }
+    qsort_r(sorted, (size_t)partition->groups.count, sizeof *sorted, by_level, (void *)groups);
+    const Group *opener = NULL; /* of the launch that takes small groups */
+    int open = 0;
+    for (int i = 0; i < partition->groups.count; i++) {
+        const Group *group = &groups[sorted[i]];
+        const bool small = group->count <= LARGEST_SHARING;
+        const bool shares = small && opener && opener->level == group->level &&
+                            (fuse || opener->members.items[0] == group->members.items[0]);
+        if (!shares) {
+            FGI_PUSH(orderer->arena, orderer->launches, (Launch){0});
+        }
+        if (!shares && small) {
+            opener = group;
+            open = orderer->launches.count - 1;
+        }
+        const int launch = small ? open : orderer->launches.count - 1;
+        orderer->launch_of[sorted[i]] = launch;
+        FGI_PUSH(orderer->arena, orderer->launches.items[launch].groups, sorted[i]);
+    }
+}
+
+/* As in Sethi and Ullman's numbering: first the input that frees the most on its way. */
+static int by_memory_freed(const void *a, const void *b, void *data) {
+    const Launch *first = &((const Launch *)data)[*(const int *)a];
+    const Launch *second = &((const Launch *)data)[*(const int *)b];
+    const int64_t difference = (second->peak - second->bytes) - (first->peak - first->bytes);
+    return difference ? (difference > 0 ? 1 : -1) : *(const int *)a - *(const int *)b;
+}
+
+static void find_inputs(Orderer *orderer, int number, const Group *group, int *seen_by) {
+    const Partition *partition = orderer->partition;
+    for (int i = 0; i < group->reads.count; i++) {
+        const NodeId source = group->reads.items[i].source;
+        for (int writer = 0; writer < fgi_writer_count(partition, source); writer++) {
+            const int input = orderer->launch_of[partition->group_of[source] + writer];
+            if (seen_by[input] != number + 1) {
+                seen_by[input] = number + 1;
+                FGI_PUSH(orderer->arena, orderer->launches.items[number].inputs, input);
+            }
+        }
+    }
+}
+
+static void measure_launch(Orderer *orderer, int number, int *seen_by) {
+    const Partition *partition = orderer->partition;
+    Launch *launch = &orderer->launches.items[number];
+    for (int i = 0; i < launch->groups.count; i++) {
+        const Group *group = &partition->groups.items[launch->groups.items[i]];
+        find_inputs(orderer, number, group, seen_by);
+        for (int j = 0; j < group->members.count && group->piece <= 0; j++) {
+            const NodeId member = group->members.items[j];
+            const int64_t bytes = fgi_node_bytes(fgi_node(partition->graph, member));
+            launch->bytes = fgi_min(launch->bytes + (partition->stored[member] ? bytes : 0),
+                                    FGI_MAX_TENSOR_BYTES);
+        }
+    }
+    if (launch->inputs.count > 1) {
+        qsort_r(launch->inputs.items, (size_t)launch->inputs.count, sizeof(int), by_memory_freed,
+                orderer->launches.items);
+    }
+    int64_t held = 0;
+    for (int i = 0; i < launch->inputs.count; i++) {
+        const Launch *input = &orderer->launches.items[launch->inputs.items[i]];
+        launch->peak = fgi_max(launch->peak, held + input->peak);
+        held = fgi_min(held + input->bytes, FGI_MAX_TENSOR_BYTES);
+    }
+    launch->peak = fgi_min(fgi_max(launch->peak, held + launch->bytes), FGI_MAX_TENSOR_BYTES);
+}
+
+static void emit_launch(Orderer *orderer, int start) {
+    Launch *launches = orderer->launches.items;
+    int depth = 0;
+    if (!launches[start].visited) {
+        launches[start].visited = true;
+        orderer->stack[depth++] = start;
+    }
+    while (depth > 0) {
+        Launch *launch = &launches[orderer->stack[depth - 1]];
+        if (launch->next_input == launch->inputs.count) {
+            FGI_PUSH(orderer->arena, orderer->partition->launches, launch->groups);
+            depth--;
+            continue;
+        }
+        const int input = launch->inputs.items[launch->next_input++];
+        if (!launches[input].visited) {
+            launches[input].visited = true;
+            orderer->stack[depth++] = input;
+        }
+    }
+}
+
+static void emit_result(Orderer *orderer, NodeId value) {
+    const Partition *partition = orderer->partition;
+    const NodeId id = fgi_behind_views(partition->graph, value);
+    for (int writer = 0; writer < fgi_writer_count(partition, id); writer++) {
+        emit_launch(orderer, orderer->launch_of[partition->group_of[id] + writer]);
+    }
+}
+
+void fgi_order_launches(Arena *arena, Partition *partition, const PassContext *context) {
+    const Graph *graph = partition->graph;
+    Orderer orderer = {.arena = arena,
+                       .partition = partition,
+                       .launch_of = FGI_NEW(arena, int, partition->groups.count),
+                       .stack = FGI_NEW(arena, int, partition->groups.count)};
+    form_launches(&orderer, context->fuse);
+    int *seen_by = FGI_NEW(arena, int, orderer.launches.count);
+    for (int number = 0; number < orderer.launches.count; number++) {
+        measure_launch(&orderer, number, seen_by);
+    }
+    /* Assigns come last, so that as many as can be follow the last read of their parameter. */
+    for (int i = 0; i < graph->outputs.count; i++) {
+        emit_result(&orderer, graph->outputs.items[i]);
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        emit_result(&orderer, graph->assigns.items[i].value);
+    }
+}
+
+const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context) {
+    Partition *partition = FGI_NEW(arena, Partition, 1);
+    partition->graph = graph;
+    partition->roots = fgi_choose_roots(arena, graph, context);
+    fgi_merge_roots(arena, partition, context);
+    fgi_order_launches(arena, partition, context);
+    return partition;
+}

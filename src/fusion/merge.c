@@ -1,0 +1,431 @@
+/* Merges roots into groups, in one sweep in the graph's order.
+ *
+ * Every group has a level above those of the groups that it reads. A root that joins its producers
+ * must join all those of the highest level, and a group is raised to another's level only while
+ * nothing reads it. So edges always lead upwards, and no merge can make a cycle. */
+#include "fusion/index_map.h"
+#include "fusion/partition.h"
+
+/* The limits of one kernel, which keep it quick to compile and within the registers. */
+enum { MOST_NODES = 512, MOST_COST = 2048, MOST_STREAMS = 32, MOST_REDUCTIONS = 16 };
+
+/* A group in the making; each root starts as one. */
+typedef struct Cluster {
+    int merged_into; /* itself, if it is still a group */
+    NodeId root;
+    Group group; /* `members` is filled at the end */
+    int nodes;
+    int cost;
+    int stores;
+    int reductions;
+    bool packs_bits;
+    bool is_read; /* by another cluster */
+} Cluster;
+
+typedef struct Merger {
+    Arena *arena;
+    Partition *partition;
+    bool fuse;
+    IndexPool pool;
+    FGI_LIST(Cluster) clusters;
+    int *readers; /* for each root: the reads from outside its cluster, and 1 if it is a result */
+    int *last_reader;  /* for each source: 1 + the last cluster to read it */
+    int *levels;       /* for each ROOT_PIECES: the highest level of a piece */
+    NodeId *walked_by; /* for each node: 1 + the last cluster whose walk met it */
+    const Index **walked_at;
+    int computed_positions;
+} Merger;
+
+/* ---- What each root reads ---- */
+
+static bool has_read(const ReadList *reads, const Read *read) {
+    for (int i = 0; i < reads->count; i++) {
+        if (reads->items[i].source == read->source && reads->items[i].offset == read->offset) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const Index *loop_element(Merger *merger, int64_t count) {
+    return fgi_index_variable(&merger->pool, ATOM_AXIS, 0, count);
+}
+
+static void walk(Merger *merger, Cluster *cluster, NodeId id, const Index *element);
+
+static void walk_operands(Merger *merger, Cluster *cluster, const Node *node,
+                          const Index *element) {
+    const Graph *graph = merger->partition->graph;
+    cluster->nodes++;
+    cluster->cost += fgi_op_cost(node->op, node->operand_count ? node->working : node->dtype);
+    for (int i = 0; i < node->operand_count; i++) {
+        const int64_t count = fgi_count(fgi_operand(graph, node, i)->shape);
+        if (count == 0) {
+            continue;
+        }
+        Mapping mapping;
+        mapping.offset = NULL;
+        if (node->op != OP_GATHER || i > 0) {
+            fgi_map_operand(&merger->pool, graph, node, i, element, &mapping);
+        }
+        /* An operand that proves unused counts as read anywhere, like a gather's: lowering, with
+         * other loops, may not find the same proof. */
+        if (!mapping.offset) {
+            mapping.offset = fgi_index_variable(&merger->pool, ATOM_COMPUTED,
+                                                merger->computed_positions++, count);
+        }
+        walk(merger, cluster, node->operands[i], mapping.offset);
+    }
+}
+
+static void walk(Merger *merger, Cluster *cluster, NodeId id, const Index *element) {
+    const Node *node = fgi_node(merger->partition->graph, id);
+    const int walker = cluster->merged_into + 1;
+    if (fgi_is_literal(node) ||
+        (merger->walked_by[id] == walker && merger->walked_at[id] == element)) {
+        return;
+    }
+    merger->walked_by[id] = walker;
+    merger->walked_at[id] = element;
+    if (!fgi_is_source(merger->partition, id)) {
+        walk_operands(merger, cluster, node, element);
+        return;
+    }
+    const int64_t count = cluster->group.count;
+    const bool in_step = fgi_count(node->shape) == count && element == loop_element(merger, count);
+    const Read read = {id, element, in_step, BARRIER_NONE};
+    if (!has_read(&cluster->group.reads, &read)) {
+        FGI_PUSH(merger->arena, cluster->group.reads, read);
+        merger->readers[id]++;
+    }
+}
+
+static void add_cluster(Merger *merger, NodeId root, int piece, int64_t piece_start) {
+    const Graph *graph = merger->partition->graph;
+    const Node *node = fgi_node(graph, root);
+    const bool over_operand = piece >= 0 || fgi_loops_over_operand(node);
+    const NodeId looped = over_operand ? node->operands[piece >= 0 ? piece : 0] : root;
+    Cluster cluster = {.merged_into = merger->clusters.count, .root = root, .stores = 1};
+    cluster.group = (Group){.count = fgi_count(fgi_node(graph, looped)->shape),
+                            .piece = piece,
+                            .piece_start = piece_start};
+    cluster.packs_bits = node->op == OP_PACK_BITS;
+    if (fgi_is_reduction(node)) {
+        const Pattern pattern = fgi_pattern(graph, node);
+        cluster.group.pattern = fgi_copy(merger->arena, &pattern, 1, sizeof pattern);
+        cluster.reductions = 1;
+    }
+    const Index *element = loop_element(merger, cluster.group.count);
+    if (over_operand) {
+        walk(merger, &cluster, looped, element);
+    } else {
+        walk_operands(merger, &cluster, node, element);
+    }
+    FGI_PUSH(merger->arena, merger->clusters, cluster);
+}
+
+static void add_clusters(Merger *merger) {
+    Partition *partition = merger->partition;
+    for (NodeId id = 0; id < partition->graph->nodes.count; id++) {
+        const Node *node = fgi_node(partition->graph, id);
+        partition->group_of[id] = partition->roots[id] ? merger->clusters.count : -1;
+        if (partition->roots[id] == ROOT_PIECES) {
+            int64_t start = 0;
+            for (int piece = 0; piece < node->operand_count; piece++) {
+                add_cluster(merger, id, piece, start);
+                start +=
+                    fgi_operand(partition->graph, node, piece)->shape.dims[fgi_concat_axis(node)];
+            }
+        } else if (partition->roots[id]) {
+            add_cluster(merger, id, -1, 0);
+        }
+    }
+}
+
+/* ---- Whether clusters can be one kernel ---- */
+
+static Cluster *find(Merger *merger, int number) {
+    Cluster *clusters = merger->clusters.items;
+    while (clusters[number].merged_into != number) {
+        number = clusters[number].merged_into = clusters[clusters[number].merged_into].merged_into;
+    }
+    return &clusters[number];
+}
+
+/* The cluster that computes a source, or NULL for a leaf. */
+static Cluster *producer(Merger *merger, NodeId source) {
+    const int number = merger->partition->group_of[source];
+    return number < 0 ? NULL : find(merger, number);
+}
+
+static int level_of(Merger *merger, NodeId source) {
+    const Cluster *cluster = producer(merger, source);
+    if (!cluster) {
+        return -1;
+    }
+    return cluster->group.piece >= 0 ? merger->levels[source] : cluster->group.level;
+}
+
+/* Clusters on trial as one. The first holds the root being placed, and only it may read the others.
+ */
+typedef struct Trial {
+    int count;
+    Cluster *clusters[MOST_ROOT_LOADS + 1];
+    Cluster merged;
+} Trial;
+
+static bool in_trial(const Trial *trial, const Cluster *cluster) {
+    for (int i = 0; i < trial->count; i++) {
+        if (trial->clusters[i] == cluster) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_partial(const Pattern *pattern) {
+    return pattern->chunk < pattern->reduced;
+}
+
+static Barrier join_loops(Merger *merger, Trial *trial) {
+    const Graph *graph = merger->partition->graph;
+    Group *merged = &trial->merged.group;
+    *merged = (Group){.count = trial->clusters[0]->group.count, .piece = -1};
+    for (int i = 0; i < trial->count; i++) {
+        const Cluster *cluster = trial->clusters[i];
+        const Pattern *pattern = cluster->group.pattern;
+        if (!merger->fuse && fgi_node(graph, cluster->root)->origin !=
+                                 fgi_node(graph, trial->clusters[0]->root)->origin) {
+            return BARRIER_UNFUSED;
+        }
+        if (cluster->group.piece >= 0) {
+            return BARRIER_PIECES;
+        }
+        if (pattern && merged->pattern && !fgi_same_pattern(pattern, merged->pattern)) {
+            return BARRIER_PATTERN;
+        }
+        merged->count = pattern ? cluster->group.count : merged->count;
+        merged->pattern = pattern ? pattern : merged->pattern;
+    }
+    const Pattern *pattern = merged->pattern;
+    for (int i = 0; i < trial->count; i++) {
+        const int64_t count = trial->clusters[i]->group.count;
+        if (count != merged->count &&
+            !(pattern && !is_partial(pattern) && count == pattern->kept)) {
+            return BARRIER_DOMAIN;
+        }
+        if (pattern && trial->clusters[i]->packs_bits) {
+            return BARRIER_BITS;
+        }
+    }
+    return BARRIER_NONE;
+}
+
+/* Whether the element that is read is the one that the merged kernel has at hand. */
+static Barrier check_read(Merger *merger, const Trial *trial, const Read *read) {
+    const Node *source = fgi_node(merger->partition->graph, read->source);
+    const Group *merged = &trial->merged.group;
+    if (source->op == OP_PACK_BITS) {
+        return BARRIER_BITS;
+    }
+    if (fgi_ops[source->op].shape_rule == SHAPE_PARTIAL) {
+        return BARRIER_PATTERN;
+    }
+    if (read->in_step) {
+        return BARRIER_NONE;
+    }
+    const bool own_result = merged->pattern && trial->clusters[0]->group.count == merged->count &&
+                            fgi_count(source->shape) == merged->pattern->kept &&
+                            read->offset == fgi_pattern_result(&merger->pool, merged->pattern,
+                                                               loop_element(merger, merged->count));
+    return own_result ? BARRIER_NONE : BARRIER_INDEX;
+}
+
+/* Checks the trial, and fills in the merged cluster but for its reads, which go into `reads`. */
+static Barrier judge(Merger *merger, Trial *trial, ReadList *reads) {
+    Cluster *merged = &trial->merged;
+    *merged = (Cluster){0};
+    Barrier barrier = join_loops(merger, trial);
+    for (int i = 0; i < trial->count && !barrier; i++) {
+        const Cluster *cluster = trial->clusters[i];
+        merged->nodes += cluster->nodes;
+        merged->cost += cluster->cost;
+        merged->stores += cluster->stores;
+        merged->reductions += cluster->reductions;
+        merged->packs_bits |= cluster->packs_bits;
+        merged->is_read |= cluster->is_read;
+        merged->group.level = (int)fgi_max(merged->group.level, cluster->group.level);
+        for (int j = 0; j < cluster->group.reads.count && !barrier; j++) {
+            const Read *read = &cluster->group.reads.items[j];
+            if (in_trial(trial, producer(merger, read->source))) {
+                barrier = check_read(merger, trial, read);
+                merged->stores -= merger->readers[read->source] == 1;
+            } else if (!has_read(reads, read)) {
+                barrier = reads->count == reads->capacity ? BARRIER_SIZE : BARRIER_NONE;
+                reads->items[barrier ? 0 : reads->count++] = *read;
+            }
+        }
+    }
+    const bool too_large = merged->nodes > MOST_NODES || merged->cost > MOST_COST ||
+                           merged->stores + reads->count > MOST_STREAMS ||
+                           merged->reductions > MOST_REDUCTIONS;
+    return barrier ? barrier : too_large ? BARRIER_SIZE : BARRIER_NONE;
+}
+
+static Barrier try_merge(Merger *merger, Trial *trial) {
+    Read room[MOST_STREAMS];
+    ReadList reads = {room, 0, MOST_STREAMS};
+    const Barrier barrier = judge(merger, trial, &reads);
+    if (barrier) {
+        return barrier;
+    }
+    Cluster *first = trial->clusters[0];
+    for (int i = 0; i < first->group.reads.count; i++) {
+        const NodeId source = first->group.reads.items[i].source;
+        merger->readers[source] -= in_trial(trial, producer(merger, source));
+    }
+    Cluster *kept = trial->clusters[trial->count - 1];
+    ReadList *list = &trial->merged.group.reads;
+    *list = (ReadList){kept->group.reads.items, 0, kept->group.reads.capacity};
+    for (int i = 0; i < reads.count; i++) {
+        FGI_PUSH(merger->arena, *list, reads.items[i]);
+    }
+    trial->merged.merged_into = kept->merged_into;
+    trial->merged.root = kept->root;
+    for (int i = 0; i < trial->count; i++) {
+        trial->clusters[i]->merged_into = trial->merged.merged_into;
+    }
+    *kept = trial->merged;
+    return BARRIER_NONE;
+}
+
+/* ---- The sweep ---- */
+
+/* Merges a root with the producers of the highest level and, where they fit too, with lower ones
+ * that nothing else reads. Failing the first, it goes one level above them. */
+static void join_producers(Merger *merger, Cluster *own) {
+    ReadList *reads = &own->group.reads;
+    int top = -1;
+    for (int i = 0; i < reads->count; i++) {
+        top = (int)fgi_max(top, level_of(merger, reads->items[i].source));
+    }
+    Trial trial = {.count = 1, .clusters = {own}};
+    for (int i = 0; i < reads->count && top >= 0; i++) {
+        Cluster *cluster = producer(merger, reads->items[i].source);
+        if (level_of(merger, reads->items[i].source) == top && !in_trial(&trial, cluster)) {
+            trial.clusters[trial.count++] = cluster;
+        }
+    }
+    Read room[MOST_STREAMS];
+    const Barrier barrier = judge(merger, &trial, &(ReadList){room, 0, MOST_STREAMS});
+    trial.count = barrier ? 1 : trial.count;
+    own->group.level = barrier || top < 0 ? top + 1 : top;
+    for (int i = 0; i < reads->count; i++) {
+        Read *read = &reads->items[i];
+        Cluster *cluster = producer(merger, read->source);
+        if (!cluster || in_trial(&trial, cluster)) {
+            continue;
+        }
+        trial.clusters[trial.count++] = cluster;
+        read->barrier = judge(merger, &trial, &(ReadList){room, 0, MOST_STREAMS});
+        if (cluster->is_read && !read->barrier) {
+            read->barrier = BARRIER_ORDER;
+        }
+        trial.count -= read->barrier != BARRIER_NONE;
+    }
+    if (trial.count > 1) {
+        try_merge(merger, &trial);
+    }
+}
+
+/* Merges with an independent cluster that reads a source in the same way, to read it once. */
+static void join_sibling(Merger *merger, int number, const Read *read) {
+    const int last = merger->last_reader[read->source] - 1;
+    merger->last_reader[read->source] = number + 1;
+    Cluster *own = find(merger, number);
+    Cluster *other = last < 0 ? own : find(merger, last);
+    const Cluster *lower = own->group.level < other->group.level ? own : other;
+    const bool independent = own->group.level == other->group.level || !lower->is_read;
+    const bool large = fgi_count(fgi_node(merger->partition->graph, read->source)->shape) > 1 ||
+                       own->group.count == 1;
+    if (own != other && independent && large && own->group.count == other->group.count &&
+        has_read(&other->group.reads, read)) {
+        try_merge(merger, &(Trial){.count = 2, .clusters = {own, other}});
+    }
+}
+
+static void place(Merger *merger, int number) {
+    Cluster *own = &merger->clusters.items[number];
+    const NodeId root = own->root;
+    const size_t count = (size_t)own->group.reads.count;
+    const Read *reads = fgi_copy(merger->arena, own->group.reads.items, count, sizeof *reads);
+    join_producers(merger, own);
+    for (size_t i = 0; i < count; i++) {
+        Cluster *cluster = producer(merger, reads[i].source);
+        if (cluster && cluster != find(merger, number)) {
+            cluster->is_read = true;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (producer(merger, reads[i].source) != find(merger, number)) {
+            join_sibling(merger, number, &reads[i]);
+        }
+    }
+    merger->levels[root] = (int)fgi_max(merger->levels[root], find(merger, number)->group.level);
+}
+
+static void mark_result(Merger *merger, NodeId value) {
+    const NodeId id = fgi_behind_views(merger->partition->graph, value);
+    merger->readers[id]++;
+    merger->partition->stored[id] = merger->partition->roots[id] != ROOT_NONE;
+}
+
+static void collect_groups(Arena *arena, Merger *merger) {
+    Partition *partition = merger->partition;
+    int *numbers = FGI_NEW(merger->arena, int, merger->clusters.count); /* of groups, plus 1 */
+    for (int i = 0; i < merger->clusters.count; i++) {
+        const Cluster *cluster = find(merger, i);
+        if (!numbers[cluster->merged_into]) {
+            FGI_PUSH(arena, partition->groups, cluster->group);
+            numbers[cluster->merged_into] = partition->groups.count;
+            for (int j = 0; j < cluster->group.reads.count; j++) {
+                const NodeId source = cluster->group.reads.items[j].source;
+                partition->stored[source] = partition->roots[source] != ROOT_NONE;
+            }
+        }
+        /* A cluster that others were merged into keeps its own root. */
+        const NodeId root = merger->clusters.items[i].root;
+        const int group = numbers[cluster->merged_into] - 1;
+        FGI_PUSH(arena, partition->groups.items[group].members, root);
+        if (cluster->group.piece <= 0) {
+            partition->group_of[root] = group;
+        }
+    }
+}
+
+void fgi_merge_roots(Arena *arena, Partition *partition, const PassContext *context) {
+    const Graph *graph = partition->graph;
+    const int count = graph->nodes.count;
+    Merger merger = {.arena = arena,
+                     .partition = partition,
+                     .fuse = context->fuse,
+                     .pool = {.arena = arena},
+                     .readers = FGI_NEW(arena, int, count),
+                     .last_reader = FGI_NEW(arena, int, count),
+                     .levels = FGI_NEW(arena, int, count),
+                     .walked_by = FGI_NEW(arena, NodeId, count),
+                     .walked_at = FGI_NEW(arena, const Index *, count)};
+    partition->group_of = FGI_NEW(arena, int, count);
+    partition->stored = FGI_NEW(arena, bool, count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        mark_result(&merger, graph->outputs.items[i]);
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        mark_result(&merger, graph->assigns.items[i].value);
+    }
+    add_clusters(&merger);
+    for (int number = 0; number < merger.clusters.count; number++) {
+        place(&merger, number);
+    }
+    collect_groups(arena, &merger);
+}

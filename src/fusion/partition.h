@@ -1,0 +1,103 @@
+/* The partition of a graph of primitives into kernels.
+ *
+ * First some nodes are chosen as roots. Any other node is computed wherever a root needs it, as
+ * often as that takes. Roots are then merged into groups, one kernel each, and the groups are put
+ * into launches and ordered. */
+#ifndef FG_FUSION_PARTITION_H
+#define FG_FUSION_PARTITION_H
+
+#include "fusion/passes.h"
+#include "fusion/pattern.h"
+
+/* The most loads in the expression of one root. */
+enum { MOST_ROOT_LOADS = 20 };
+
+/* Why a node is a root. */
+typedef enum Root {
+    ROOT_NONE,
+    ROOT_RESULT,    /* an output or an assigned value */
+    ROOT_REDUCTION, /* or pack_bits: it has a loop over its operand */
+    ROOT_PIECES,    /* a concat of many operands, each of which is written by a kernel of its own */
+    ROOT_CHEAPER,   /* storing it costs less than computing it again */
+    ROOT_SIZE,      /* the expression around it would be too large */
+    ROOT_UNFUSED
+} Root;
+
+/* Why a producer is not in its consumer's kernel. */
+typedef enum Barrier {
+    BARRIER_NONE,
+    BARRIER_UNFUSED,
+    BARRIER_DOMAIN,
+    BARRIER_PATTERN,
+    BARRIER_INDEX,
+    BARRIER_SIZE,
+    BARRIER_ORDER,
+    BARRIER_PIECES,
+    BARRIER_BITS
+} Barrier;
+
+/* One way in which a kernel reads a leaf or another kernel's root. */
+typedef struct Read {
+    NodeId source;
+    const Index *offset; /* of the element number of the loop that reads */
+    bool in_step;        /* each point of that loop reads its own element, and no other */
+    Barrier barrier;
+} Read;
+
+typedef FGI_LIST(Read) ReadList;
+
+typedef struct Group {
+    IntList members; /* its roots, in the graph's order */
+    int64_t count;   /* the points of its loop */
+    /* NULL without reductions. With them, a member has either an element for each point, or one for
+     * each result. */
+    const Pattern *pattern;
+    int piece;           /* of a ROOT_PIECES member, the operand that this group writes; else -1 */
+    int64_t piece_start; /* where that starts along the concat's axis */
+    int level;           /* above that of every group that it reads from */
+    ReadList reads;
+} Group;
+
+typedef struct Partition {
+    const Graph *graph;
+    const Root *roots; /* for each node */
+    int *group_of;     /* for each root, else -1; the groups of a concat's pieces follow this one */
+    bool *stored;      /* for each node: a root that is written to memory */
+    FGI_LIST(Group) groups;
+    /* In the order to run them, each a list of groups that do not depend on each other. */
+    FGI_LIST(IntList) launches;
+} Partition;
+
+/* Runs the three steps below. */
+const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context);
+
+const Root *fgi_choose_roots(Arena *arena, const Graph *graph, const PassContext *context);
+void fgi_merge_roots(Arena *arena, Partition *partition, const PassContext *context);
+void fgi_order_launches(Arena *arena, Partition *partition, const PassContext *context);
+
+/* The node whose memory a value is, reshapes aside. */
+static inline NodeId fgi_behind_views(const Graph *graph, NodeId id) {
+    while (fgi_node(graph, id)->op == OP_RESHAPE) {
+        id = fgi_node(graph, id)->operands[0];
+    }
+    return id;
+}
+
+/* Whether a kernel that needs the node loads it, unless it is that kernel's own member. */
+static inline bool fgi_is_source(const Partition *partition, NodeId id) {
+    const Node *node = fgi_node(partition->graph, id);
+    return fgi_is_stored_leaf(node) || (partition->roots[id] && !fgi_is_literal(node));
+}
+
+/* How many groups write a root. */
+static inline int fgi_writer_count(const Partition *partition, NodeId id) {
+    return partition->roots[id] == ROOT_PIECES ? fgi_node(partition->graph, id)->operand_count
+                                               : partition->roots[id] != ROOT_NONE;
+}
+
+/* Whether a root's loop runs over its operand rather than over itself. */
+static inline bool fgi_loops_over_operand(const Node *node) {
+    return fgi_is_reduction(node) || node->op == OP_PACK_BITS;
+}
+
+#endif

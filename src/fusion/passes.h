@@ -1,0 +1,51 @@
+/* The passes that rewrite a graph whose shapes are concrete. Each builds its result in `arena`,
+ * under that arena's guard, and keeps the leaves and outputs in their order. */
+#ifndef FG_FUSION_PASSES_H
+#define FG_FUSION_PASSES_H
+
+#include "graph/graph.h"
+
+/* What a device charges, for the cost model. Only the ratios matter. */
+typedef struct Costs {
+    double launch_ns;
+    double byte_ns;
+    double op_ns;   /* for one simple op on one element */
+    bool many_core; /* thousands of threads must be kept busy */
+} Costs;
+
+typedef struct PassContext {
+    bool fuse; /* if not, nothing crosses from one of the user's ops to another */
+    bool fast_math;
+    Costs costs;
+    fg_error **error; /* the guard's, and not NULL: a pass that fails sets it and jumps */
+} PassContext;
+
+typedef const Graph *(*Pass)(Arena *arena, const Graph *graph, const PassContext *context);
+
+/* Drops dead nodes, joins common ones, folds exact constants and shortens chains of views. The
+ * result is in depth-first order from the outputs, whatever order the nodes were made in. */
+const Graph *fgi_simplify(Arena *arena, const Graph *graph, const PassContext *context);
+/* Writes every op as primitives whose operands have one type, with halves computed in f32. */
+const Graph *fgi_expand(Arena *arena, const Graph *graph, const PassContext *context);
+/* Cuts reductions that are too long, or too few to fill the device, into two steps. */
+const Graph *fgi_split_reductions(Arena *arena, const Graph *graph, const PassContext *context);
+
+/* A constant with one value throughout, which kernels hold as a number. */
+static inline bool fgi_is_literal(const Node *node) {
+    return node->op == OP_CONSTANT && !node->contents.array;
+}
+/* A leaf whose elements are in memory. */
+static inline bool fgi_is_stored_leaf(const Node *node) {
+    return fgi_ops[node->op].shape_rule == SHAPE_LEAF && !fgi_is_literal(node);
+}
+static inline bool fgi_is_reduction(const Node *node) {
+    const ShapeRule rule = fgi_ops[node->op].shape_rule;
+    return rule == SHAPE_REDUCE || rule == SHAPE_PARTIAL;
+}
+
+/* Whether the result of a primitive can differ between devices or implementations. */
+bool fgi_is_approximate(Op op);
+/* Roughly the instructions that a primitive takes for one element. */
+int fgi_op_cost(Op op, fg_dtype dtype);
+
+#endif

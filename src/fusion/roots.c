@@ -1,0 +1,214 @@
+/* Chooses the roots: the values worth computing in one place. */
+#include "fusion/partition.h"
+
+/* Past these an expression is cut. They also bound the depth of every walk through one. */
+enum { MOST_NODES = 160, MOST_COST = 640 };
+/* A larger expression is not repeated, however the costs fall. */
+enum { MOST_REPEATED_NODES = 48 };
+/* A concat of more operands is written in pieces, instead of testing for each at every element. */
+enum { MOST_SELECTED = 8 };
+/* Up to this cost, repeated work hides behind the memory traffic around it. */
+enum { HIDDEN_COST = 8 };
+
+/* The tree of non-roots under a node, with shared parts counted each time. */
+typedef struct Tree {
+    int nodes;
+    int cost;
+    int loads;
+    double bytes; /* loaded to compute all of the node once */
+} Tree;
+
+typedef struct Demand {
+    int uses;
+    double passes;      /* how many times over its consumers read the node */
+    double evaluations; /* the elements that they ask for, repeats included */
+} Demand;
+
+typedef struct Chooser {
+    const Graph *graph;
+    const PassContext *context;
+    Root *roots;
+    Tree *trees;
+    Demand *demands;
+} Chooser;
+
+static bool is_view(const Node *node) {
+    return node->op == OP_RESHAPE || node->op == OP_BROADCAST_TO;
+}
+
+static bool is_repeat(const Node *node, int operand) {
+    return fgi_ops[node->op].shape_rule == SHAPE_ELEMENTWISE && operand > 0 &&
+           (node->operands[operand] == node->operands[0] ||
+            node->operands[operand] == node->operands[operand - 1]);
+}
+
+static void require_root(Chooser *chooser, NodeId id, Root reason) {
+    if (!chooser->roots[id] && !fgi_is_stored_leaf(fgi_node(chooser->graph, id))) {
+        chooser->roots[id] = reason;
+    }
+}
+
+static void mark_result(Chooser *chooser, NodeId value) {
+    if (fgi_count(fgi_node(chooser->graph, value)->shape) > 0) {
+        require_root(chooser, fgi_behind_views(chooser->graph, value), ROOT_RESULT);
+    }
+}
+
+/* Without fusion, a value that passes from one of the user's ops to another is stored. */
+static void mark_crossings(Chooser *chooser, const Node *consumer) {
+    for (int i = 0; i < consumer->operand_count; i++) {
+        const Node *operand = fgi_operand(chooser->graph, consumer, i);
+        if (operand->origin == consumer->origin || fgi_is_literal(operand)) {
+            continue;
+        }
+        NodeId id = consumer->operands[i];
+        while (operand->op == OP_RESHAPE) {
+            id = operand->operands[0];
+            operand = fgi_node(chooser->graph, id);
+        }
+        if (!is_view(operand) && !fgi_is_literal(operand)) {
+            require_root(chooser, id, ROOT_UNFUSED);
+        }
+    }
+}
+
+static void mark_required(Chooser *chooser) {
+    const Graph *graph = chooser->graph;
+    for (NodeId id = 0; id < graph->nodes.count; id++) {
+        const Node *node = fgi_node(graph, id);
+        if (fgi_loops_over_operand(node)) {
+            chooser->roots[id] = ROOT_REDUCTION;
+        } else if (node->op == OP_CONCAT && node->operand_count > MOST_SELECTED) {
+            chooser->roots[id] = ROOT_PIECES;
+        }
+        if (!chooser->context->fuse) {
+            mark_crossings(chooser, node);
+        }
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        mark_result(chooser, graph->outputs.items[i]);
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        mark_result(chooser, graph->assigns.items[i].value);
+    }
+}
+
+static void measure_demand(Chooser *chooser) {
+    const Graph *graph = chooser->graph;
+    for (NodeId id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = fgi_node(graph, id);
+        const Demand *own = &chooser->demands[id];
+        /* A view is never stored, so what is asked of it is asked of its operand. */
+        const bool passes_on = fgi_op_cost(node->op, node->dtype) == 0 && !chooser->roots[id];
+        for (int i = 0; i < node->operand_count; i++) {
+            const double count = (double)fgi_count(fgi_operand(graph, node, i)->shape);
+            double asked = passes_on ? own->evaluations : (double)fgi_count(node->shape);
+            if (fgi_loops_over_operand(node) || node->op == OP_CONCAT || node->op == OP_PAD) {
+                asked = count;
+            }
+            if (!is_repeat(node, i) && count > 0) {
+                Demand *demand = &chooser->demands[node->operands[i]];
+                demand->uses += passes_on && own->uses < MOST_NODES ? own->uses : 1;
+                demand->passes += asked < count ? asked / count : 1;
+                demand->evaluations += asked;
+            }
+        }
+    }
+}
+
+static Tree tree_as_operand(const Chooser *chooser, NodeId id) {
+    const Node *node = fgi_node(chooser->graph, id);
+    if (fgi_is_literal(node)) {
+        return (Tree){0};
+    }
+    if (chooser->roots[id] || fgi_is_stored_leaf(node)) {
+        return (Tree){.loads = 1, .bytes = (double)fgi_node_bytes(node)};
+    }
+    return chooser->trees[id];
+}
+
+static Tree measure_tree(const Chooser *chooser, const Node *node) {
+    const fg_dtype dtype = node->operand_count ? node->working : node->dtype;
+    Tree tree = {.nodes = 1, .cost = fgi_op_cost(node->op, dtype)};
+    for (int i = 0; i < node->operand_count; i++) {
+        if (is_repeat(node, i)) {
+            continue;
+        }
+        const Tree below = tree_as_operand(chooser, node->operands[i]);
+        const double count = (double)fgi_count(fgi_operand(chooser->graph, node, i)->shape);
+        const double own = (double)fgi_count(node->shape);
+        tree.nodes += below.nodes;
+        tree.cost += below.cost;
+        tree.loads += below.loads;
+        tree.bytes += own < count ? below.bytes * own / count : below.bytes;
+    }
+    return tree;
+}
+
+static bool is_too_large(Tree tree) {
+    return tree.nodes > MOST_NODES || tree.cost > MOST_COST || tree.loads > MOST_ROOT_LOADS;
+}
+
+static void cut_largest_operand(Chooser *chooser, const Node *node) {
+    NodeId largest = NO_NODE;
+    int most = -1;
+    for (int i = 0; i < node->operand_count; i++) {
+        const Tree tree = tree_as_operand(chooser, node->operands[i]);
+        const int size = tree.nodes + tree.cost + tree.loads * (MOST_COST / MOST_ROOT_LOADS);
+        if (tree.nodes > 0 && size > most) {
+            most = size;
+            largest = node->operands[i];
+        }
+    }
+    /* Storing a broadcast would store its repeats, so the cut goes beneath it if it can. */
+    const Node *cut = fgi_node(chooser->graph, largest);
+    const bool beneath = is_view(cut) && tree_as_operand(chooser, cut->operands[0]).nodes > 0;
+    chooser->roots[beneath ? cut->operands[0] : largest] = ROOT_SIZE;
+    chooser->trees[largest] = measure_tree(chooser, cut);
+}
+
+/* The cost model: time to store the value and load it for each use, against time to compute it for
+ * each. It assumes the worst, that the uses end up in separate kernels. */
+static bool is_cheaper_stored(const Chooser *chooser, NodeId id) {
+    const Node *node = fgi_node(chooser->graph, id);
+    const Costs *costs = &chooser->context->costs;
+    const Tree tree = chooser->trees[id];
+    const Demand demand = chooser->demands[id];
+    if (demand.uses > 1 && tree.nodes > MOST_REPEATED_NODES) {
+        return true;
+    }
+    if (fgi_op_cost(node->op, node->dtype) == 0) {
+        return false;
+    }
+    const double count = (double)fgi_count(node->shape);
+    /* A scalar is computed once for each thread or block, rather than for each element. */
+    const double evaluations = demand.evaluations / (count > 1 ? 1 : costs->many_core ? 4 : 4096);
+    const double repeats = tree.cost > HIDDEN_COST ? evaluations - count : 0;
+    const double recomputed =
+        demand.passes * tree.bytes * costs->byte_ns + repeats * tree.cost * costs->op_ns;
+    const double stored_bytes = tree.bytes + (1 + demand.passes) * (double)fgi_node_bytes(node);
+    return costs->launch_ns + stored_bytes * costs->byte_ns < recomputed;
+}
+
+const Root *fgi_choose_roots(Arena *arena, const Graph *graph, const PassContext *context) {
+    Arena *scratch = fgi_arena_child(arena);
+    Chooser chooser = {graph, context, FGI_NEW(arena, Root, graph->nodes.count),
+                       FGI_NEW(scratch, Tree, graph->nodes.count),
+                       FGI_NEW(scratch, Demand, graph->nodes.count)};
+    mark_required(&chooser);
+    measure_demand(&chooser);
+    for (NodeId id = 0; id < graph->nodes.count; id++) {
+        const Node *node = fgi_node(graph, id);
+        if (fgi_ops[node->op].shape_rule == SHAPE_LEAF || chooser.roots[id] == ROOT_PIECES) {
+            continue;
+        }
+        while (is_too_large(chooser.trees[id] = measure_tree(&chooser, node))) {
+            cut_largest_operand(&chooser, node);
+        }
+        if (context->fuse && !chooser.roots[id] && is_cheaper_stored(&chooser, id)) {
+            chooser.roots[id] = ROOT_CHEAPER;
+        }
+    }
+    fgi_arena_free(scratch);
+    return chooser.roots;
+}

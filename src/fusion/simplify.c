@@ -1,0 +1,200 @@
+/* Dead code, common subexpressions, constants and views. No rule here changes an IEEE result,
+ * except the one that math=fast allows. */
+#include "fusion/rewriter.h"
+
+#include <string.h>
+
+typedef struct Simplifier {
+    Rewriter rewriter;
+    Table known;    /* from a node's hash to the new nodes that have it */
+    bool rule_used; /* which may have left a node dead */
+} Simplifier;
+
+static bool is_commutative(Op op) {
+    return op == OP_ADD || op == OP_MUL || op == OP_MAXIMUM || op == OP_MINIMUM || op == OP_EQUAL ||
+           op == OP_NOT_EQUAL || op == OP_LOGICAL_AND || op == OP_LOGICAL_OR ||
+           op == OP_LOGICAL_XOR || op == OP_BITWISE_AND || op == OP_BITWISE_OR ||
+           op == OP_BITWISE_XOR;
+}
+
+static uint64_t hash_node(const Node *node) {
+    uint64_t hash = fgi_hash(node->op, node->dtype);
+    hash = fgi_hash_bytes(hash, node->shape.dims, (size_t)node->shape.rank * sizeof(int64_t));
+    if (node->op == OP_NUMBER) {
+        return fgi_hash(hash, node->number.natural);
+    }
+    if (node->op == OP_CONSTANT) {
+        return fgi_hash(fgi_hash(hash, node->contents.fill), (uintptr_t)node->contents.array);
+    }
+    if (is_commutative(node->op)) {
+        const NodeId a = node->operands[0];
+        const NodeId b = node->operands[1];
+        return fgi_hash(fgi_hash(hash, (uint64_t)fgi_min(a, b)), (uint64_t)fgi_max(a, b));
+    }
+    for (int i = 0; i < fgi_attribute_count(node->op); i++) {
+        const Attribute *attribute = &node->attributes[i];
+        hash = fgi_hash_bytes(hash ^ attribute->number.natural, attribute->ints,
+                              (size_t)attribute->count * sizeof(int64_t));
+    }
+    return fgi_hash_bytes(hash, node->operands, (size_t)node->operand_count * sizeof(NodeId));
+}
+
+static bool same_number(Number a, Number b) {
+    return a.kind == b.kind && a.natural == b.natural;
+}
+
+static bool same_attribute(const Attribute *a, const Attribute *b) {
+    return a->given == b->given && same_number(a->number, b->number) &&
+           fgi_same_shape((Shape){a->count, a->ints}, (Shape){b->count, b->ints});
+}
+
+static bool same_node(const Node *a, const Node *b) {
+    if (a->op != b->op || a->dtype != b->dtype || a->operand_count != b->operand_count ||
+        !fgi_same_shape(a->shape, b->shape)) {
+        return false;
+    }
+    if (a->op == OP_NUMBER) {
+        return same_number(a->number, b->number);
+    }
+    if (a->op == OP_CONSTANT) {
+        return a->contents.array == b->contents.array && a->contents.fill == b->contents.fill;
+    }
+    for (int i = 0; i < fgi_attribute_count(a->op); i++) {
+        if (!same_attribute(&a->attributes[i], &b->attributes[i])) {
+            return false;
+        }
+    }
+    return a->operand_count == 0 ||
+           memcmp(a->operands, b->operands, (size_t)a->operand_count * sizeof(NodeId)) == 0 ||
+           (is_commutative(a->op) && a->operands[0] == b->operands[1] &&
+            a->operands[1] == b->operands[0]);
+}
+
+/* `node` has new operands. Gives an equal node that is there already, or else adds it. */
+static NodeId intern(Simplifier *simplifier, const Node *node) {
+    Rewriter *rewriter = &simplifier->rewriter;
+    if (!rewriter->context->fuse) {
+        return fgi_emit_like(rewriter, node, node->operands);
+    }
+    const uint64_t hash = hash_node(node);
+    size_t cursor = 0;
+    NodeId id = NO_NODE;
+    while ((id = fgi_table_next(&simplifier->known, hash, &cursor)) >= 0) {
+        if (same_node(node, fgi_made(rewriter, id))) {
+            return id;
+        }
+    }
+    id = fgi_emit_like(rewriter, node, node->operands);
+    fgi_table_add(rewriter->scratch, &simplifier->known, hash, id);
+    return id;
+}
+
+static bool is_reshape(Op op) {
+    return op == OP_RESHAPE || op == OP_FLATTEN || op == OP_SQUEEZE || op == OP_EXPAND_DIMS;
+}
+
+static NodeId simplify_reshape(Simplifier *simplifier, Node node) {
+    NodeId source = node.operands[0];
+    const Node *operand = fgi_made(&simplifier->rewriter, source);
+    if (operand->op == OP_RESHAPE) {
+        source = operand->operands[0];
+        operand = fgi_made(&simplifier->rewriter, source);
+        simplifier->rule_used = true;
+    }
+    if (fgi_same_shape(operand->shape, node.shape) && operand->op != OP_NUMBER) {
+        return source;
+    }
+    const Attribute shape = fgi_list_attribute(node.shape.rank, node.shape.dims);
+    node.op = OP_RESHAPE;
+    node.operands = &source;
+    node.attributes = &shape;
+    return intern(simplifier, &node);
+}
+
+/* The value before a cast and the cast back, where the pair changes nothing or may be dropped. */
+static NodeId undo_cast(const Rewriter *rewriter, const Node *node) {
+    const Node *inner = node->op == OP_CAST ? fgi_made(rewriter, node->operands[0]) : NULL;
+    if (!inner || inner->op != OP_CAST) {
+        return NO_NODE;
+    }
+    const Node *start = fgi_made(rewriter, inner->operands[0]);
+    const bool exact = fgi_is_half(node->dtype) && inner->dtype == FG_F32;
+    const bool allowed =
+        rewriter->context->fast_math && node->dtype == FG_F32 && fgi_is_half(inner->dtype);
+    const bool returns = start->dtype == node->dtype && start->op != OP_NUMBER;
+    return returns && (exact || allowed) ? inner->operands[0] : NO_NODE;
+}
+
+static NodeId simplify_node(Simplifier *simplifier, Node node) {
+    Rewriter *rewriter = &simplifier->rewriter;
+    if (is_reshape(node.op)) {
+        return simplify_reshape(simplifier, node);
+    }
+    if (!rewriter->context->fuse) {
+        return intern(simplifier, &node);
+    }
+    NodeId twice[2];
+    if (node.op == OP_SQUARE) {
+        twice[0] = twice[1] = node.operands[0];
+        node.op = OP_MUL;
+        node.operand_count = 2;
+        node.operands = twice;
+    }
+    NodeId shorter = undo_cast(rewriter, &node);
+    shorter = shorter != NO_NODE ? shorter : fgi_fold(rewriter, &node, node.operands);
+    simplifier->rule_used |= shorter != NO_NODE;
+    return shorter != NO_NODE ? shorter : intern(simplifier, &node);
+}
+
+typedef struct Visit {
+    NodeId id; /* of an op's first result */
+    int next_operand;
+} Visit;
+
+static void rebuild_from(Simplifier *simplifier, NodeId start, Visit *stack) {
+    Rewriter *rewriter = &simplifier->rewriter;
+    const Graph *from = rewriter->from;
+    int depth = 0;
+    if (rewriter->mapped[start] == NO_NODE) {
+        stack[depth++] = (Visit){start - fgi_node(from, start)->result, 0};
+    }
+    while (depth > 0) {
+        Visit *visit = &stack[depth - 1];
+        const Node *old = fgi_node(from, visit->id);
+        if (visit->next_operand < old->operand_count) {
+            const NodeId operand = old->operands[visit->next_operand++];
+            if (rewriter->mapped[operand] == NO_NODE) {
+                stack[depth++] = (Visit){operand - fgi_node(from, operand)->result, 0};
+            }
+            continue;
+        }
+        Node node = *old;
+        node.operands = fgi_mapped_operands(rewriter, old);
+        rewriter->origin = node.origin;
+        const NodeId made = simplify_node(simplifier, node);
+        for (int result = 0; result < fgi_ops[node.op].results; result++) {
+            fgi_rewrite_map(rewriter, visit->id + result, made + result);
+        }
+        depth--;
+    }
+}
+
+static const Graph *simplify_once(Arena *arena, const Graph *graph, const PassContext *context,
+                                  bool *rule_used) {
+    Simplifier simplifier = {.rewriter = fgi_rewrite_begin(arena, graph, context)};
+    Visit *stack = FGI_NEW(simplifier.rewriter.scratch, Visit, graph->nodes.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        rebuild_from(&simplifier, graph->outputs.items[i], stack);
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        rebuild_from(&simplifier, graph->assigns.items[i].value, stack);
+    }
+    *rule_used = simplifier.rule_used;
+    return fgi_rewrite_end(&simplifier.rewriter);
+}
+
+const Graph *fgi_simplify(Arena *arena, const Graph *graph, const PassContext *context) {
+    bool rule_used = false;
+    graph = simplify_once(arena, graph, context, &rule_used);
+    return rule_used ? simplify_once(arena, graph, context, &rule_used) : graph;
+}

@@ -1,0 +1,258 @@
+/* Gives results their homes, and packs the other stored values into one arena by lifetime. */
+#include "runtime/memory_plan.h"
+
+#include <string.h>
+
+enum { SCRATCH_ALIGNMENT = 256, BEST_ALIGNMENT = 16, HOMELESS = -2, SEVERAL = -1 };
+
+/* The last launch that reads a node. */
+typedef struct LastRead {
+    int launch; /* plus 1, so that 0 is none */
+    int group;  /* the one group of that launch that does, in step; else SEVERAL */
+} LastRead;
+
+typedef struct Gap {
+    int64_t start;
+    int64_t end;
+} Gap;
+
+typedef struct Planner {
+    Arena *arena;
+    const Partition *partition;
+    const Graph *graph;
+    MemoryPlan plan;
+    int *launch_of; /* for each group, plus 1 */
+    LastRead *last_reads;
+    FGI_LIST(Gap) gaps; /* the free stretches below the arena's end, in order */
+} Planner;
+
+/* ---- The arena ---- */
+
+static int64_t padded(int64_t bytes) {
+    return fgi_ceil_div(bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
+}
+
+static void remove_gap(Planner *planner, int at) {
+    Gap *gaps = planner->gaps.items;
+    memmove(gaps + at, gaps + at + 1, (size_t)(--planner->gaps.count - at) * sizeof *gaps);
+}
+
+/* The tightest gap that fits, or else the arena's end. */
+static int64_t claim(Planner *planner, int64_t bytes) {
+    Gap *gaps = planner->gaps.items;
+    int best = -1;
+    for (int i = 0; i < planner->gaps.count; i++) {
+        const int64_t size = gaps[i].end - gaps[i].start;
+        if (size >= bytes && (best < 0 || size < gaps[best].end - gaps[best].start)) {
+            best = i;
+        }
+    }
+    int64_t *end = &planner->plan.scratch_bytes;
+    if (best < 0 && planner->gaps.count > 0 && gaps[planner->gaps.count - 1].end == *end) {
+        best = planner->gaps.count - 1;
+    }
+    const int64_t start = best < 0 ? *end : gaps[best].start;
+    if (best >= 0 && (gaps[best].start += bytes) >= gaps[best].end) {
+        remove_gap(planner, best);
+    }
+    /* No machine has this much; stopping here keeps the sum from overflowing. */
+    *end = fgi_min(fgi_max(*end, start + bytes), INT64_MAX / 2);
+    return start;
+}
+
+static void release(Planner *planner, Gap gap) {
+    FGI_PUSH(planner->arena, planner->gaps, gap);
+    Gap *gaps = planner->gaps.items;
+    int at = planner->gaps.count - 1;
+    for (; at > 0 && gaps[at - 1].start > gap.start; at--) {
+        gaps[at] = gaps[at - 1];
+    }
+    gaps[at] = gap;
+    for (int low = at; low >= at - 1; low--) {
+        if (low >= 0 && low + 1 < planner->gaps.count && gaps[low].end == gaps[low + 1].start) {
+            gaps[low].end = gaps[low + 1].end;
+            remove_gap(planner, low + 1);
+        }
+    }
+}
+
+static int add_buffer(Planner *planner, Buffer buffer) {
+    if (buffer.kind == BUFFER_SCRATCH) {
+        buffer.offset = claim(planner, padded(buffer.bytes));
+    }
+    FGI_PUSH(planner->arena, planner->plan.buffers, buffer);
+    return planner->plan.buffers.count - 1;
+}
+
+/* ---- Homes ---- */
+
+static const Group *group_in(const Planner *planner, int launch, int position) {
+    const Partition *partition = planner->partition;
+    return &partition->groups.items[partition->launches.items[launch].items[position]];
+}
+
+static void find_last_reads(Planner *planner) {
+    const Partition *partition = planner->partition;
+    for (int launch = 0; launch < partition->launches.count; launch++) {
+        for (int i = 0; i < partition->launches.items[launch].count; i++) {
+            const int number = partition->launches.items[launch].items[i];
+            const Group *group = group_in(planner, launch, i);
+            planner->launch_of[number] = launch + 1;
+            for (int j = 0; j < group->reads.count; j++) {
+                const Read *read = &group->reads.items[j];
+                LastRead *last = &planner->last_reads[read->source];
+                const bool alone = last->launch != launch + 1 || last->group == number;
+                *last = (LastRead){launch + 1, alone && read->in_step ? number : SEVERAL};
+            }
+        }
+    }
+}
+
+/* Whether a root can be written straight over the parameter: every read of the old value is over by
+ * then, or is by the same point of the same loop. A reducing kernel may read a point twice. */
+static bool fits_in_place(const Planner *planner, NodeId parameter, NodeId value) {
+    const Partition *partition = planner->partition;
+    const LastRead last = planner->last_reads[parameter];
+    for (int writer = 0; writer < fgi_writer_count(partition, value); writer++) {
+        const int number = partition->group_of[value] + writer;
+        const Group *group = &partition->groups.items[number];
+        const bool in_step = last.group == number && !group->pattern && group->piece < 0 &&
+                             fgi_node(planner->graph, value)->op != OP_PACK_BITS;
+        if (last.launch >= planner->launch_of[number] && !in_step) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void place_leaves(Planner *planner, const uint8_t *alignments) {
+    const Graph *graph = planner->graph;
+    Location *locations = planner->plan.locations;
+    for (int port = 0; port < graph->leaves.count + graph->outputs.count; port++) {
+        add_buffer(planner, (Buffer){.kind = BUFFER_PORT});
+    }
+    for (NodeId id = 0; id < graph->nodes.count; id++) {
+        const Node *node = fgi_node(graph, id);
+        locations[id] = (Location){HOMELESS, BEST_ALIGNMENT};
+        if (node->op == OP_CONSTANT && node->contents.array) {
+            locations[id].buffer = add_buffer(
+                planner, (Buffer){.kind = BUFFER_CONSTANT, .array = node->contents.array});
+        }
+    }
+    for (int port = 0; port < graph->leaves.count; port++) {
+        locations[graph->leaves.items[port]] = (Location){port, alignments[port]};
+    }
+}
+
+/* A copy whose `from` is still a node. */
+static void copy_later(Planner *planner, int to, NodeId from) {
+    const Copy copy = {to, from, fgi_node_bytes(fgi_node(planner->graph, from))};
+    FGI_PUSH(planner->arena, planner->plan.after, copy);
+}
+
+static bool is_assigned(const Graph *graph, NodeId id) {
+    return fgi_table_get(&graph->assigned, (uint64_t)id) >= 0;
+}
+
+static void place_output(Planner *planner, Location port, NodeId value) {
+    Location *home = &planner->plan.locations[value];
+    const Node *node = fgi_node(planner->graph, value);
+    if (home->buffer == HOMELESS) {
+        *home = port;
+    } else if (fgi_is_stored_leaf(node)) {
+        FGI_PUSH(planner->arena, planner->plan.before,
+                 (Copy){port.buffer, home->buffer, fgi_node_bytes(node)});
+    } else {
+        copy_later(planner, port.buffer, value);
+    }
+}
+
+static void place_assign(Planner *planner, NodeId parameter, NodeId value) {
+    Location *home = &planner->plan.locations[value];
+    if (value == parameter) {
+        return;
+    }
+    if (home->buffer == HOMELESS && fits_in_place(planner, parameter, value)) {
+        *home = planner->plan.locations[parameter];
+        planner->plan.in_place++;
+    } else {
+        copy_later(planner, planner->plan.locations[parameter].buffer, value);
+    }
+}
+
+static void place_results(Planner *planner, const uint8_t *alignments) {
+    const Graph *graph = planner->graph;
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const int port = graph->leaves.count + i;
+        const NodeId value = fgi_behind_views(graph, graph->outputs.items[i]);
+        if (fgi_count(fgi_node(graph, value)->shape) > 0) {
+            place_output(planner, (Location){port, alignments[port]}, value);
+        }
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        const NodeId value = fgi_behind_views(graph, graph->assigns.items[i].value);
+        if (fgi_count(fgi_node(graph, value)->shape) > 0) {
+            place_assign(planner, graph->assigns.items[i].parameter, value);
+        }
+    }
+}
+
+/* ---- Scratch ---- */
+
+static void place_members(Planner *planner, const Group *group, IntList *expiring, int launch) {
+    for (int i = 0; i < group->members.count; i++) {
+        const NodeId id = group->members.items[i];
+        Location *home = &planner->plan.locations[id];
+        if (planner->partition->stored[id] && home->buffer == HOMELESS) {
+            const int64_t bytes = fgi_node_bytes(fgi_node(planner->graph, id));
+            home->buffer = add_buffer(planner, (Buffer){.kind = BUFFER_SCRATCH, .bytes = bytes});
+            const int64_t last = fgi_max(planner->last_reads[id].launch - 1, launch);
+            FGI_PUSH(planner->arena, expiring[last], home->buffer);
+        }
+    }
+}
+
+static void place_scratch(Planner *planner) {
+    const int launch_count = planner->partition->launches.count;
+    MemoryPlan *plan = &planner->plan;
+    int *saved =
+        FGI_NEW(planner->arena, int, plan->after.count); /* 0, or a parameter's old value */
+    for (int i = 0; i < plan->after.count; i++) {
+        const Copy copy = plan->after.items[i];
+        planner->last_reads[copy.from].launch = launch_count + 1;
+        if (is_assigned(planner->graph, copy.from)) {
+            saved[i] = add_buffer(planner, (Buffer){.kind = BUFFER_SCRATCH, .bytes = copy.bytes});
+            FGI_PUSH(planner->arena, plan->before,
+                     (Copy){saved[i], plan->locations[copy.from].buffer, copy.bytes});
+        }
+    }
+    IntList *expiring = FGI_NEW(planner->arena, IntList, launch_count + 1);
+    for (int launch = 0; launch < launch_count; launch++) {
+        for (int i = 0; i < planner->partition->launches.items[launch].count; i++) {
+            place_members(planner, group_in(planner, launch, i), expiring, launch);
+        }
+        for (int i = 0; i < expiring[launch].count; i++) {
+            const Buffer *buffer = &plan->buffers.items[expiring[launch].items[i]];
+            release(planner, (Gap){buffer->offset, buffer->offset + padded(buffer->bytes)});
+        }
+    }
+    for (int i = 0; i < plan->after.count; i++) {
+        Copy *copy = &plan->after.items[i];
+        copy->from = saved[i] ? saved[i] : plan->locations[copy->from].buffer;
+    }
+}
+
+MemoryPlan fgi_plan_memory(Arena *arena, const Partition *partition, const uint8_t *alignments) {
+    const Graph *graph = partition->graph;
+    Planner planner = {.arena = arena,
+                       .partition = partition,
+                       .graph = graph,
+                       .plan = {.locations = FGI_NEW(arena, Location, graph->nodes.count)},
+                       .launch_of = FGI_NEW(arena, int, partition->groups.count),
+                       .last_reads = FGI_NEW(arena, LastRead, graph->nodes.count)};
+    find_last_reads(&planner);
+    place_leaves(&planner, alignments);
+    place_results(&planner, alignments);
+    place_scratch(&planner);
+    return planner.plan;
+}

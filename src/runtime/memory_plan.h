@@ -1,0 +1,36 @@
+/* Where each stored value lives: in an output, in its parameter, or in the scratch arena. */
+#ifndef FG_RUNTIME_MEMORY_PLAN_H
+#define FG_RUNTIME_MEMORY_PLAN_H
+
+#include "codegen/kernel.h"
+
+typedef enum BufferKind { BUFFER_PORT, BUFFER_CONSTANT, BUFFER_SCRATCH } BufferKind;
+
+typedef struct Buffer {
+    BufferKind kind;
+    int64_t bytes;
+    int64_t offset;   /* in the scratch arena */
+    HostArray *array; /* of a constant */
+} Buffer;
+
+typedef struct Copy {
+    int to;
+    int from;
+    int64_t bytes;
+} Copy;
+
+typedef FGI_LIST(Copy) CopyList;
+
+typedef struct MemoryPlan {
+    FGI_LIST(Buffer) buffers; /* first the ports: the graph's leaves, then its outputs */
+    Location *locations;      /* for each node that is in memory */
+    CopyList before;          /* the launches */
+    CopyList after;
+    int64_t scratch_bytes;
+    int in_place; /* assigns that need no copy */
+} MemoryPlan;
+
+/* `alignments` has that of each port's address. */
+MemoryPlan fgi_plan_memory(Arena *arena, const Partition *partition, const uint8_t *alignments);
+
+#endif

@@ -1,0 +1,192 @@
+/* The compile pipeline, from a program's graph to a plan. */
+#include "runtime/dump.h"
+#include "runtime/plan.h"
+
+#include "fusion/index_map.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+/* Round figures for a core with AVX2 and for a data-centre GPU. */
+static const Costs cpu_costs = {.launch_ns = 5000, .byte_ns = 0.05, .op_ns = 0.05};
+static const Costs gpu_costs = {
+    .launch_ns = 3000, .byte_ns = 3e-4, .op_ns = 4e-5, .many_core = true};
+
+/* What `arch` compiles for: an H100, but for the architecture. */
+static const Target absent_gpu = {
+    .dialect = DIALECT_CUDA, .vector_bytes = 16, .processors = 132, .cache_bytes = 50 << 20};
+
+typedef struct Build {
+    Recipe *recipe;
+    Plan *plan;
+    Arena *arena; /* for all that the plan does not keep */
+    const int64_t *sizes;
+    const uint8_t *alignments;
+    Dump *dump; /* NULL unless save_graphs is on */
+} Build;
+
+static NodeId port_node(const Graph *graph, int port) {
+    return port < graph->leaves.count ? graph->leaves.items[port]
+                                      : graph->outputs.items[port - graph->leaves.count];
+}
+
+static int64_t tighter(int64_t a, int64_t b) {
+    return a && b ? fgi_min(a, b) : a + b;
+}
+
+/* Walks back from the results, for the bytes in use and the extents that inputs index. */
+static void describe_ports(Build *build, const Graph *graph) {
+    Plan *plan = build->plan;
+    bool *used = FGI_NEW(build->arena, bool, graph->nodes.count);
+    int64_t *limits = FGI_NEW(build->arena, int64_t, graph->nodes.count);
+    for (int i = 0; i < graph->outputs.count + graph->assigns.count; i++) {
+        const NodeId id = i < graph->outputs.count
+                              ? graph->outputs.items[i]
+                              : graph->assigns.items[i - graph->outputs.count].value;
+        used[id] = true;
+        plan->stats.bytes_written += fgi_node_bytes(fgi_node(graph, id));
+    }
+    for (NodeId id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = fgi_node(graph, id);
+        if (used[id] && node->op != OP_NUMBER && fgi_is_stored_leaf(node)) {
+            plan->stats.bytes_read += fgi_node_bytes(node);
+        }
+        for (int i = 0; used[id] && node->op != OP_SIZE && i < node->operand_count; i++) {
+            const bool indexes = node->op == OP_GATHER && i == 1;
+            used[node->operands[i]] = true;
+            limits[node->operands[i]] = tighter(
+                limits[node->operands[i]], indexes ? fgi_gathered_extent(graph, node) : limits[id]);
+        }
+    }
+    const int count = graph->leaves.count + graph->outputs.count;
+    plan->ports = FGI_NEW(&plan->arena, PlannedPort, count);
+    plan->alignments = fgi_copy(&plan->arena, build->alignments, (size_t)count, 1);
+    for (int port = 0; port < count; port++) {
+        const NodeId id = port_node(graph, port);
+        plan->ports[port] = (PlannedPort){fgi_copy_shape(&plan->arena, fgi_node(graph, id)->shape),
+                                          port < graph->leaves.count ? limits[id] : 0};
+    }
+}
+
+static fg_status after_pass(Build *build, const char *name, const Graph *graph, fg_error **error) {
+#ifndef NDEBUG
+    const fg_status status = fgi_verify(graph, error);
+    if (status != FG_OK) {
+        fgi_error_prefix(error, "internal error after %s: ", name);
+        return status;
+    }
+#endif
+    return fgi_dump_graph(build->dump, name, graph, error);
+}
+
+static fg_status interpret(Build *build, const Graph *graph) {
+    Plan *plan = build->plan;
+    plan->interpreter = fgi_interpreter_create(&plan->arena, graph);
+    plan->addresses = FGI_NEW(&plan->arena, void *, graph->leaves.count + graph->outputs.count);
+    plan->stats.scratch_bytes = fgi_interpreter_scratch_bytes(plan->interpreter);
+    plan->stats.kernels = 1;
+    plan->can_fault = true;
+    const int64_t bytes = plan->stats.bytes_read + plan->stats.bytes_written;
+    FGI_PUSH(&plan->arena, plan->steps,
+             (fg_step){0, "interpreter", "interpreter", "", bytes, 1, 0, -1, -1, -1, -1});
+    return FG_OK;
+}
+
+static fg_status compile(Build *build, const Graph *graph, KernelCache *cache, fg_error **error) {
+    static const struct {
+        const char *name;
+        Pass run;
+    } passes[] = {{"simplify", fgi_simplify},
+                  {"expand", fgi_expand},
+                  {"simplify", fgi_simplify},
+                  {"split_reductions", fgi_split_reductions}};
+
+    const Settings *settings = &build->recipe->settings;
+    Target target = settings->arch ? absent_gpu : build->plan->device->target;
+    target.arch = settings->arch ? settings->arch : target.arch;
+    const PassContext context = {settings->fuse, settings->fast_math,
+                                 target.dialect == DIALECT_CUDA ? gpu_costs : cpu_costs, error};
+    const Graph *const original = graph;
+    for (int i = 0; i < FGI_COUNT(passes); i++) {
+        graph = passes[i].run(build->arena, graph, &context);
+        FGI_TRY(after_pass(build, passes[i].name, graph, error));
+    }
+    const Partition *partition = fgi_partition(build->arena, graph, &context);
+    const MemoryPlan memory = fgi_plan_memory(build->arena, partition, build->alignments);
+
+    Emitter emitter = {.arena = &build->plan->arena,
+                       .partition = partition,
+                       .locations = memory.locations,
+                       .target = &target,
+                       .costs = &context.costs,
+                       .history = build->recipe->history,
+                       .wide_indices = settings->wide_indices};
+    for (int i = 0; i < partition->launches.count; i++) {
+        fgi_emit_launches(&emitter, &partition->launches.items[i]);
+    }
+    /* The sources are saved first, for they are what explains a failure to compile them. */
+    FGI_TRY(fgi_dump_kernels(build->dump, &emitter, error));
+    FGI_TRY(
+        fgi_plan_link(build->plan, build->recipe, build->arena, &memory, &emitter, cache, error));
+    if (target.dialect == DIALECT_CUDA && (settings->arch || build->dump)) {
+        FGI_TRY(fgi_inspect_kernels(build->dump, build->plan, build->recipe, &emitter, error));
+    }
+    return fgi_dump_report(build->dump, original, build->plan, &memory, &emitter, error);
+}
+
+static fg_status build_plan(void *data, fg_error **error) {
+    Build *build = data;
+    Recipe *recipe = build->recipe;
+    Plan *plan = build->plan;
+    KernelCache *cache = NULL;
+    if (!recipe->settings.arch) {
+        FGI_TRY(fgi_context_cache(recipe->context, &cache, error));
+    }
+    const bool interpreted = !cache && !recipe->settings.arch;
+    build->arena = fgi_arena_child(&plan->arena);
+    plan->sizes = fgi_copy(&plan->arena, build->sizes, (size_t)recipe->graph.dim_names.list.count,
+                           sizeof *build->sizes);
+
+    const Graph *graph = &recipe->graph;
+    if (graph->dim_names.list.count > 0) {
+        Arena *arena = interpreted ? &plan->arena : build->arena;
+        Graph *specialised = FGI_NEW(arena, Graph, 1);
+        FGI_TRY(fgi_specialise(arena, graph, plan->sizes, specialised, error));
+        graph = specialised;
+    }
+    describe_ports(build, graph);
+    if (recipe->settings.save_graphs) {
+        FGI_TRY(fgi_dump_open(build->arena, recipe->settings.save_graphs_path, graph, &build->dump,
+                              error));
+        plan->stats.dump_path = fgi_strdup(&plan->arena, fgi_dump_folder(build->dump));
+    }
+    FGI_TRY(after_pass(build, "specialise", graph, error));
+    FGI_TRY(interpreted ? interpret(build, graph) : compile(build, graph, cache, error));
+    plan->stats.steps = plan->steps.count;
+    fgi_arena_free(build->arena);
+    return FG_OK;
+}
+
+static double milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+fg_status fgi_plan_create(Recipe *recipe, const int64_t *sizes, const uint8_t *alignments,
+                          Plan **plan, fg_error **error) {
+    const double start = milliseconds();
+    Build build = {recipe, calloc(1, sizeof(Plan)), NULL, sizes, alignments, NULL};
+    if (!build.plan) {
+        return fgi_out_of_memory(error);
+    }
+    build.plan->device = fgi_context_device(recipe->context);
+    fg_error *failure = NULL;
+    if (fgi_guarded(&build.plan->arena, build_plan, &build, &failure) != FG_OK) {
+        fgi_plan_free(build.plan);
+        return fgi_error_move(error, failure);
+    }
+    build.plan->stats.compile_ms = milliseconds() - start;
+    *plan = build.plan;
+    return FG_OK;
+}

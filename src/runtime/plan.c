@@ -1,0 +1,169 @@
+/* Turns launches and copies into a device's commands. */
+#include "runtime/plan.h"
+
+#include "codegen/helpers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const fg_step unmeasured_step = {
+    .registers = -1, .shared_bytes = -1, .stack_bytes = -1, .spill_bytes = -1};
+
+static void add_copies(Plan *plan, const CopyList *copies) {
+    for (int i = 0; i < copies->count; i++) {
+        const Copy copy = copies->items[i];
+        Command *command = &plan->commands[plan->steps.count];
+        command->bytes = (size_t)copy.bytes;
+        FGI_PUSH(&plan->arena, plan->patches, (Patch){(void *)&command->to, copy.to});
+        FGI_PUSH(&plan->arena, plan->patches, (Patch){(void *)&command->from, copy.from});
+        fg_step step = unmeasured_step;
+        step.name = step.schedule = "copy";
+        step.ops = "";
+        step.bytes = 2 * copy.bytes;
+        FGI_PUSH(&plan->arena, plan->steps, step);
+        plan->stats.copies++;
+    }
+}
+
+static void add_launch(Plan *plan, const Launch *launch) {
+    Arena *arena = &plan->arena;
+    Command *command = &plan->commands[plan->steps.count];
+    *command = (Command){.part_count = launch->calls.count,
+                         .parts = FGI_NEW(arena, Part, launch->calls.count),
+                         .threads = launch->threads,
+                         .packed = launch->packed};
+    fg_step step = unmeasured_step;
+    for (int i = 0; i < launch->calls.count; i++) {
+        const Call *call = &launch->calls.items[i];
+        uint64_t *words = FGI_NEW(arena, uint64_t, call->arguments.count);
+        command->parts[i] = (Part){NULL, words, call->arguments.count, call->blocks};
+        step.blocks += call->blocks;
+        for (int j = 0; j < call->arguments.count; j++) {
+            const Argument argument = call->arguments.items[j];
+            words[j] = argument.value;
+            plan->can_fault |= argument.buffer == FAULT_BUFFER;
+            if (argument.buffer != NO_BUFFER) {
+                FGI_PUSH(arena, plan->patches, (Patch){&words[j], argument.buffer});
+            }
+        }
+    }
+    const Function *function = launch->calls.items[0].function;
+    step.name = function->symbol;
+    step.schedule = launch->schedule;
+    step.ops = launch->ops;
+    step.bytes = launch->bytes;
+    step.threads = function->family == CUDA_FAMILY ? launch->threads : 0;
+    FGI_PUSH(arena, plan->steps, step);
+    plan->stats.kernels++;
+}
+
+static fg_status load_kernels(Plan *plan, const Recipe *recipe, Arena *scratch,
+                              const Emitter *emitter, KernelCache *cache, fg_error **error) {
+    FGI_LIST(KernelRequest) requests = {0};
+    Table numbers = {0};
+    for (int i = 0; i < emitter->launches.count; i++) {
+        for (int j = 0; j < emitter->launches.items[i].calls.count; j++) {
+            const Function *function = emitter->launches.items[i].calls.items[j].function;
+            if (fgi_table_get(&numbers, (uintptr_t)function) < 0) {
+                fgi_table_add(scratch, &numbers, (uintptr_t)function, requests.count);
+                FGI_PUSH(scratch, requests,
+                         (KernelRequest){function->symbol, function->text, function->family, NULL});
+            }
+        }
+    }
+    KernelBatch batch = {
+        .count = requests.count,
+        .requests = requests.items,
+        .flags = {.fast_math = recipe->settings.fast_math, .arch = emitter->target->arch},
+        .helpers_identity = fgi_helpers(emitter->target->dialect)->identity,
+        .assemble = fgi_assemble};
+    FGI_TRY(requests.count ? fgi_cache_get(cache, scratch, &plan->arena, &batch, error) : FG_OK);
+    plan->stats.compiler_runs += batch.compiler_runs;
+    const Launch *launch = emitter->launches.items;
+    for (int i = 0; i < plan->steps.count; i++) {
+        const Command *command = &plan->commands[i];
+        for (int j = 0; j < command->part_count; j++) {
+            const int number = fgi_table_get(&numbers, (uintptr_t)launch->calls.items[j].function);
+            command->parts[j].function = requests.items[number].function;
+        }
+        launch += command->part_count > 0;
+    }
+    return FG_OK;
+}
+
+/* A constant that folding made belongs to the plan; the graph's own are shared by all its plans. */
+static fg_status place_constants(Plan *plan, const Recipe *recipe, fg_error **error) {
+    for (int i = 0; i < plan->buffer_count; i++) {
+        if (plan->buffers[i].kind != BUFFER_CONSTANT) {
+            continue;
+        }
+        HostArray *array = plan->buffers[i].array;
+        const int known = fgi_table_get(&recipe->constant_table, (uintptr_t)array);
+        fg_tensor *tensor = known >= 0 ? recipe->constants.items[known] : NULL;
+        if (!tensor) {
+            FGI_TRY(fgi_tensor_from_array(recipe->context, array, true, &tensor, error));
+            fgi_tensor_adopt(&plan->arena, tensor);
+        }
+        plan->addresses[i] = tensor->data;
+    }
+    return FG_OK;
+}
+
+fg_status fgi_plan_link(Plan *plan, Recipe *recipe, Arena *scratch, const MemoryPlan *memory,
+                        const Emitter *emitter, KernelCache *cache, fg_error **error) {
+    Arena *arena = &plan->arena;
+    plan->commands = FGI_NEW(arena, Command,
+                             memory->before.count + emitter->launches.count + memory->after.count);
+    add_copies(plan, &memory->before);
+    for (int i = 0; i < emitter->launches.count; i++) {
+        add_launch(plan, &emitter->launches.items[i]);
+        const fg_step *step = &plan->steps.items[plan->steps.count - 1];
+        if (step->threads && step->blocks > INT32_MAX) {
+            return fgi_fail(error, FG_ERROR_LIMIT,
+                            "a kernel needs %" PRId64 " blocks, above the GPU's limit of 2^31 - 1",
+                            step->blocks);
+        }
+    }
+    add_copies(plan, &memory->after);
+    plan->stats.scratch_bytes = memory->scratch_bytes;
+    plan->buffer_count = memory->buffers.count;
+    plan->buffers =
+        fgi_copy(arena, memory->buffers.items, (size_t)plan->buffer_count, sizeof(Buffer));
+    plan->addresses = FGI_NEW(arena, void *, plan->buffer_count);
+    if (!cache) {
+        return FG_OK;
+    }
+    FGI_TRY(place_constants(plan, recipe, error));
+    return load_kernels(plan, recipe, scratch, emitter, cache, error);
+}
+
+fg_status fgi_plan_bind(Plan *plan, char *scratch, const Fault *fault, fg_error **error) {
+    if (plan->interpreter) {
+        return FG_OK;
+    }
+    for (int i = 0; i < plan->patches.count; i++) {
+        const Patch patch = plan->patches.items[i];
+        void *address = NULL;
+        if (patch.buffer == FAULT_BUFFER) {
+            address = fault->on_device;
+        } else if (plan->buffers[patch.buffer].kind == BUFFER_SCRATCH) {
+            address = scratch + plan->buffers[patch.buffer].offset;
+        } else {
+            address = plan->addresses[patch.buffer];
+        }
+        memcpy(patch.place, (const void *)&address, sizeof address);
+    }
+    return plan->device->ops->record(plan->device, plan->steps.count, plan->commands, &plan->replay,
+                                     error);
+}
+
+void fgi_plan_free(Plan *plan) {
+    if (plan) {
+        if (plan->replay) {
+            plan->device->ops->discard(plan->device, plan->replay);
+        }
+        fgi_arena_free(&plan->arena);
+        free(plan);
+    }
+}

@@ -1,0 +1,67 @@
+/* A plan: a graph compiled for one set of sizes and alignments, as a list of steps. */
+#ifndef FG_RUNTIME_PLAN_H
+#define FG_RUNTIME_PLAN_H
+
+#include "codegen/emit.h"
+#include "fusegraph/program.h"
+#include "runtime/memory_plan.h"
+#include "runtime/reference/interpreter.h"
+#include "runtime/tensor.h"
+
+/* What a program and its clones compile from. Only the history changes. */
+typedef struct Recipe {
+    atomic_int references;
+    Arena arena;
+    fg_context *context;
+    Settings settings;
+    Graph graph;
+    History *history;
+    /* The graph's array constants on the device, found by the array's address. */
+    FGI_LIST(fg_tensor *) constants;
+    Table constant_table;
+} Recipe;
+
+/* A place in the commands that takes a buffer's address. */
+typedef struct Patch {
+    void *place;
+    int buffer;
+} Patch;
+
+typedef struct PlannedPort {
+    Shape shape;
+    int64_t index_limit;
+} PlannedPort;
+
+typedef struct Plan {
+    Arena arena;
+    Device *device;
+    const int64_t *sizes;      /* of the named dimensions */
+    const uint8_t *alignments; /* of the ports */
+    PlannedPort *ports;
+    fg_stats stats; /* the compile figures are this plan's alone */
+    FGI_LIST(fg_step) steps;
+
+    /* Either the graph is interpreted, */
+    const Interpreter *interpreter;
+    /* or it has a command for each step. */
+    Command *commands;
+    int buffer_count;
+    const Buffer *buffers;
+    void **addresses; /* of each buffer; those of constants are set from the start */
+    FGI_LIST(Patch) patches;
+    bool can_fault;
+    Replay *replay;
+} Plan;
+
+/* Runs the pipeline (pipeline.c). */
+fg_status fgi_plan_create(Recipe *recipe, const int64_t *sizes, const uint8_t *alignments,
+                          Plan **plan, fg_error **error);
+void fgi_plan_free(Plan *plan);
+
+/* Fills in the steps, commands and patches, and gets the kernels (plan.c). */
+fg_status fgi_plan_link(Plan *plan, Recipe *recipe, Arena *scratch, const MemoryPlan *memory,
+                        const Emitter *emitter, KernelCache *cache, fg_error **error);
+/* Points the commands at the ports' addresses, which the caller has put in `addresses`. */
+fg_status fgi_plan_bind(Plan *plan, char *scratch, const Fault *fault, fg_error **error);
+
+#endif

@@ -1,0 +1,227 @@
+/* The life of a program, and its runs. */
+#include "runtime/program.h"
+
+#include <stdlib.h>
+
+static void release_recipe(Recipe *recipe) {
+    if (recipe && atomic_fetch_sub(&recipe->references, 1) == 1) {
+        fgi_arena_free(&recipe->arena);
+        fgi_context_release(recipe->context);
+        free(recipe);
+    }
+}
+
+static void free_history(void *history) {
+    fgi_history_free(history);
+}
+
+static fg_status upload_constants(Recipe *recipe, fg_error **error) {
+    for (NodeId id = 0; id < recipe->graph.nodes.count; id++) {
+        const Node *node = fgi_node(&recipe->graph, id);
+        HostArray *array = node->op == OP_CONSTANT ? node->contents.array : NULL;
+        if (array && fgi_table_get(&recipe->constant_table, (uintptr_t)array) < 0) {
+            fg_tensor *tensor = NULL;
+            FGI_TRY(fgi_tensor_from_array(recipe->context, array, true, &tensor, error));
+            fgi_tensor_adopt(&recipe->arena, tensor);
+            fgi_table_add(&recipe->arena, &recipe->constant_table, (uintptr_t)array,
+                          recipe->constants.count);
+            FGI_PUSH(&recipe->arena, recipe->constants, tensor);
+        }
+    }
+    return FG_OK;
+}
+
+typedef struct RecipeRequest {
+    Recipe *recipe;
+    const Graph *graph;
+} RecipeRequest;
+
+static fg_status fill_recipe(void *data, fg_error **error) {
+    const RecipeRequest *request = data;
+    Recipe *recipe = request->recipe;
+    if (!recipe->history) {
+        recipe->history = fgi_history_create();
+        if (!recipe->history) {
+            return fgi_out_of_memory(error);
+        }
+        fgi_arena_defer(&recipe->arena, free_history, recipe->history);
+    }
+    FGI_TRY(fgi_specialise(&recipe->arena, request->graph, NULL, &recipe->graph, error));
+    return recipe->settings.arch ? FG_OK : upload_constants(recipe, error);
+}
+
+/* A dimension that nothing mentions needs no size. */
+static void require_size(fg_program *program, int count, const int64_t *extents) {
+    for (int i = 0; i < count; i++) {
+        if (fgi_is_named(extents[i])) {
+            program->default_sizes[fgi_dim_number(extents[i])] = -1;
+        }
+    }
+}
+
+static void require_sizes(fg_program *program) {
+    const Graph *graph = &program->recipe->graph;
+    for (NodeId id = 0; graph->dim_names.list.count > 0 && id < graph->nodes.count; id++) {
+        const Node *node = fgi_node(graph, id);
+        require_size(program, node->shape.rank, node->shape.dims);
+        for (int i = 0; i < fgi_attribute_count(node->op); i++) {
+            if (fgi_ops[node->op].attributes[i].kind == ATTRIBUTE_EXTENTS) {
+                require_size(program, node->attributes[i].count, node->attributes[i].ints);
+            }
+        }
+    }
+}
+
+static fg_status make_ports(void *data, fg_error **error) {
+    (void)error;
+    fg_program *program = data;
+    Arena *arena = &program->arena;
+    const Graph *graph = &program->recipe->graph;
+    const int count = graph->leaves.count + graph->outputs.count;
+    const int dim_count = graph->dim_names.list.count;
+    program->default_sizes = FGI_NEW(arena, int64_t, dim_count);
+    program->sizes = FGI_NEW(arena, int64_t, dim_count);
+    program->size_sources = FGI_NEW(arena, int, dim_count);
+    program->alignments = FGI_NEW(arena, uint8_t, count);
+    program->spans = FGI_NEW(arena, Span, count);
+    program->ports = FGI_NEW(arena, Port, count);
+    program->port_count = count;
+    for (int i = 0; i < graph->leaves.count; i++) {
+        const NodeId id = graph->leaves.items[i];
+        const Node *node = fgi_node(graph, id);
+        program->ports[i] = (Port){.name = graph->leaf_names.list.items[i],
+                                   .role = node->op == OP_INPUT ? FG_ROLE_INPUT : FG_ROLE_PARAMETER,
+                                   .node = node,
+                                   .written = fgi_table_get(&graph->assigned, (uint64_t)id) >= 0};
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        program->ports[graph->leaves.count + i] =
+            (Port){.name = graph->output_names.list.items[i],
+                   .role = FG_ROLE_OUTPUT,
+                   .node = fgi_node(graph, graph->outputs.items[i]),
+                   .written = true};
+    }
+    require_sizes(program);
+    return FG_OK;
+}
+
+static fg_status open_program(Recipe *recipe, fg_program **program, fg_error **error) {
+    fg_program *made = calloc(1, sizeof *made);
+    if (!made) {
+        return fgi_out_of_memory(error);
+    }
+    atomic_fetch_add(&recipe->references, 1);
+    made->recipe = recipe;
+    const fg_status status = fgi_guarded(&made->arena, make_ports, made, error);
+    if (status != FG_OK) {
+        fgi_program_free(made);
+        return status;
+    }
+    *program = made;
+    return FG_OK;
+}
+
+fg_status fgi_program_create(fg_context *context, const Settings *settings, const Graph *graph,
+                             History *history, fg_program **program, fg_error **error) {
+    Recipe *recipe = calloc(1, sizeof *recipe);
+    if (!recipe) {
+        return fgi_out_of_memory(error);
+    }
+    atomic_init(&recipe->references, 1);
+    recipe->context = fgi_context_retain(context);
+    recipe->settings = *settings;
+    recipe->history = history;
+    fg_status status =
+        fgi_guarded(&recipe->arena, fill_recipe, &(RecipeRequest){recipe, graph}, error);
+    status = status == FG_OK ? open_program(recipe, program, error) : status;
+    release_recipe(recipe);
+    return status;
+}
+
+fg_status fgi_program_clone(const fg_program *program, fg_program **clone, fg_error **error) {
+    FGI_TRY(open_program(program->recipe, clone, error));
+    for (int i = 0; i < program->port_count; i++) {
+        if (program->ports[i].role == FG_ROLE_PARAMETER) {
+            (*clone)->ports[i].bound = fg_tensor_retain(program->ports[i].bound);
+        }
+    }
+    for (int i = 0; i < program->recipe->graph.dim_names.list.count; i++) {
+        (*clone)->default_sizes[i] = program->default_sizes[i];
+    }
+    return FG_OK;
+}
+
+void fgi_program_free(fg_program *program) {
+    if (!program) {
+        return;
+    }
+    for (int i = 0; i < MOST_PLANS; i++) {
+        fgi_plan_free(program->plans[i]);
+    }
+    for (int i = 0; i < program->port_count; i++) {
+        fgi_tensor_release(program->ports[i].bound);
+        fgi_tensor_release(program->ports[i].own);
+    }
+    fgi_tensor_release(program->scratch);
+    fgi_fault_release(program->fault);
+    fgi_arena_free(&program->arena);
+    release_recipe(program->recipe);
+    free(program);
+}
+
+fg_status fgi_program_start_parameter(fg_program *program, int port, Shape shape,
+                                      fg_error **error) {
+    Port *at = &program->ports[port];
+    const Recipe *recipe = program->recipe;
+    if (at->role != FG_ROLE_PARAMETER || at->bound || !at->node->contents.given ||
+        recipe->settings.arch) {
+        return FG_OK;
+    }
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (shape.dims[axis] < 0) {
+            return FG_OK;
+        }
+    }
+    const Contents contents = at->node->contents;
+    return contents.array
+               ? fgi_tensor_from_array(recipe->context, contents.array, false, &at->bound, error)
+               : fgi_tensor_filled(recipe->context, at->node->dtype, shape, contents.fill,
+                                   &at->bound, error);
+}
+
+fg_status fgi_program_stage(fg_program *program, bool inwards, fg_error **error) {
+    Device *device = program->plan->device;
+    for (int i = 0; i < program->port_count; i++) {
+        const Port *port = &program->ports[i];
+        const bool moves = inwards ? port->role != FG_ROLE_OUTPUT : port->written;
+        if (moves && port->bound && port->bound->staged && port->bound->bytes > 0) {
+            FGI_TRY(device->ops->copy(
+                device, program->stream, (inwards ? port->own : port->bound)->data,
+                (inwards ? port->bound : port->own)->data, port->bound->bytes, error));
+        }
+    }
+    return FG_OK;
+}
+
+fg_status fgi_program_queue(fg_program *program, int step, fg_error **error) {
+    const Plan *plan = program->plan;
+    Device *device = plan->device;
+    for (int i = 0; plan->can_fault && i < program->port_count; i++) {
+        if (program->ports[i].written) {
+            fgi_tensor_set_fault(fgi_port_tensor(&program->ports[i]), program->fault);
+        }
+    }
+    if (plan->interpreter) {
+        if (!fgi_interpret(plan->interpreter, plan->addresses, program->scratch->data)) {
+            *program->fault->host = 1;
+        }
+        return FG_OK;
+    }
+    if (step >= 0) {
+        return device->ops->run(device, program->stream, 1, &plan->commands[step], NULL, error);
+    }
+    FGI_TRY(program->staged ? fgi_program_stage(program, true, error) : FG_OK);
+    FGI_TRY(device->ops->run(device, program->stream, plan->steps.count, plan->commands,
+                             plan->replay, error));
+    return program->staged ? fgi_program_stage(program, false, error) : FG_OK;
+}

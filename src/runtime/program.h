@@ -1,0 +1,73 @@
+/* A program: a recipe, bindings, and the plans made for the sizes seen lately. */
+#ifndef FG_RUNTIME_PROGRAM_H
+#define FG_RUNTIME_PROGRAM_H
+
+#include "runtime/plan.h"
+
+enum { MOST_PLANS = 32 };
+
+typedef struct Port {
+    const char *name;
+    fg_role role;
+    const Node *node; /* in the recipe's graph */
+    bool written;
+    fg_tensor *bound;
+    fg_tensor *own; /* an unbound output's storage, or the device's copy of a staged tensor */
+} Port;
+
+/* The memory of a port. */
+typedef struct Span {
+    uintptr_t start;
+    uintptr_t end;
+    int port;
+} Span;
+
+struct fg_program {
+    bool ready; /* prepared for the bindings, and with nothing missing */
+    bool prepared;
+    bool staged; /* some binding is */
+    Plan *plan;  /* of the last prepare; it is plans[0] */
+    Stream stream;
+    Recipe *recipe;
+    Arena arena;
+    int port_count;
+    Port *ports;
+    int64_t *default_sizes; /* from fg_program_set_dim, or -1 */
+    int64_t *sizes;
+    int *size_sources; /* the port that gave each size */
+    uint8_t *alignments;
+    Span *spans;
+    Plan *plans[MOST_PLANS]; /* the latest used first */
+    fg_tensor *scratch;
+    Fault *fault;
+    int compiler_runs;
+    double compile_ms;
+};
+
+/* Copies the graph. With a NULL `history` the program has its own; another must outlive it. */
+fg_status fgi_program_create(fg_context *context, const Settings *settings, const Graph *graph,
+                             History *history, fg_program **program, fg_error **error);
+fg_status fgi_program_clone(const fg_program *program, fg_program **clone, fg_error **error);
+void fgi_program_free(fg_program *program);
+/* Gives a parameter that is not bound its first value, if it has one and its shape is known. */
+fg_status fgi_program_start_parameter(fg_program *program, int port, Shape shape, fg_error **error);
+
+/* Binding and preparing (prepare.c). */
+fg_status fgi_program_bind(fg_program *program, int port, fg_tensor *tensor, fg_error **error);
+/* The first half of preparing, which allocates no tensor. */
+fg_status fgi_program_plan(fg_program *program, fg_error **error);
+fg_status fgi_program_prepare(fg_program *program, fg_error **error);
+/* Prepares if need be, and fails if the program cannot run as it is. */
+fg_status fgi_program_make_ready(fg_program *program, fg_error **error);
+
+/* Moves the caller's host memory to the device before a run, or back after it. */
+fg_status fgi_program_stage(fg_program *program, bool inwards, fg_error **error);
+/* Queues a run of a program that is ready; or, unless `step` is negative, just that step. */
+fg_status fgi_program_queue(fg_program *program, int step, fg_error **error);
+
+/* What the caller sees of a port. */
+static inline fg_tensor *fgi_port_tensor(const Port *port) {
+    return port->bound ? port->bound : port->role == FG_ROLE_OUTPUT ? port->own : NULL;
+}
+
+#endif
