@@ -67,7 +67,7 @@ void fgi_name_axis(Printer *printer, Axis axis, const char *name) {
 
 const char *fgi_variable(const Printer *printer, int value) {
     const bool index = fgi_at(printer, value)->dtype == FG_DTYPE_INVALID;
-    return fgi_format(printer->arena, "%c%d", index ? 'i' : 'v', value);
+    return fgi_format(printer->arena, "%c%d", index ? 'x' : 'v', value);
 }
 
 bool *fgi_no_values(const Printer *printer) {

@@ -13,7 +13,7 @@ static fg_graph *build_graph(void) {
     fg_graph *g = new_graph(NULL);
     fg_value *x = fg_input(g, "private_name", FG_F32, DIMS(40));
     fg_value *product = fg_mul(g, x, fg_constant(g, FG_F32, DIMS(600, 40), table.data));
-    fg_value *total = fg_reduce_sum(g, product, 0, NULL, false);
+    fg_value *total = fg_reduce_sum(g, fg_reduce_max(g, product, DIMS(0), false), 0, NULL, false);
     fg_output(g, "y", fg_sigmoid(g, fg_sub(g, product, total)));
     return g;
 }

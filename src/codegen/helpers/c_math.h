@@ -44,9 +44,12 @@
 
 #define fg_fmod_f32(a, b) fg_libm_binary(f32, fmodf, a, b)
 
-/* Exactly a * a in the lanes where b is 2, and the general power elsewhere. */
+/* Exactly a * a in the lanes where b is 2, and the general power elsewhere. C makes x^0 and 1^y
+ * equal to 1 even for a NaN, but glibc does so only for a quiet one. */
 #define fg_square_or(general, a, b)                                                                \
-    (fg_all_two(b) ? (a) * (a) : fg_blend((b) == 2, (a) * (a), general))
+    (fg_all_two(b) ? (a) * (a)                                                                     \
+                   : fg_blend(((b) == 0) | ((a) == 1), fg_fill(__typeof__(a), 1),                  \
+                              fg_blend((b) == 2, (a) * (a), general)))
 
 INLINE vf32 fg_pow_f32(vf32 a, vf32 b) {
     return fg_square_or(fg_libm_binary(f32, powf, a, b), a, b);

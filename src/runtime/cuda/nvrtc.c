@@ -33,7 +33,7 @@ typedef struct NvrtcFunctions {
 static const LibrarySymbol symbols[] = {NVRTC_FUNCTIONS(NVRTC_SYMBOL)};
 
 /* Raising the stack limit would change it for the whole process. */
-static const char *const fixed_options[] = {"--std=c++17", "--minimal",
+static const char *const fixed_options[] = {"--std=c++17", "--minimal", "--disable-warnings",
                                             "--modify-stack-limit=false"};
 
 enum { MOST_ARCHS = 128, VARYING_OPTIONS = 4 };

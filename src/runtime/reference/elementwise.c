@@ -136,7 +136,8 @@ static double real_binary(Op op, double a, double b, fg_dtype dtype) {
     case OP_FMOD:
         return fmod(a, b);
     case OP_POW:
-        return b == 2 ? rounded(a * a, dtype) : pow(a, b);
+        /* glibc gives 1 in these cases only if a NaN is a quiet one. */
+        return b == 0 || a == 1 ? 1 : b == 2 ? rounded(a * a, dtype) : pow(a, b);
     case OP_ATAN2:
         return atan2(a, b);
     case OP_SQUARED_DIFFERENCE: {

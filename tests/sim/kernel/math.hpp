@@ -55,10 +55,15 @@ SIM_LIBM_1(erf) SIM_LIBM_1(erfc) SIM_LIBM_1(lgamma) SIM_LIBM_1(tgamma)
 SIM_LIBM_1(sqrt) SIM_LIBM_1(cbrt) SIM_LIBM_1(fabs)
 SIM_LIBM_1(floor) SIM_LIBM_1(ceil) SIM_LIBM_1(trunc)
 SIM_LIBM_1(round) SIM_LIBM_1(rint) SIM_LIBM_1(nearbyint)
-SIM_LIBM_2(pow) SIM_LIBM_2(atan2) SIM_LIBM_2(hypot) SIM_LIBM_2(nextafter)
+SIM_LIBM_2(atan2) SIM_LIBM_2(hypot) SIM_LIBM_2(nextafter)
 SIM_LIBM_2(fmod) SIM_LIBM_2(remainder) SIM_LIBM_2(copysign)
 extern "C" double fma(double, double, double) noexcept;
 // clang-format on
+// CUDA's x^0 and 1^y are 1 for any NaN; glibc's only for a quiet one.
+double sim_libm_pow(double, double) noexcept __asm__("pow");
+float sim_libm_powf(float, float) noexcept __asm__("powf");
+SIM_DEFINE(double, pow(double x, double y), y == 0 || x == 1 ? 1 : sim_libm_pow(x, y))
+SIM_DEFINE(float, powf(float x, float y), y == 0 || x == 1 ? 1 : sim_libm_powf(x, y))
 extern "C" float fmaf(float, float, float) noexcept;
 extern "C" double ldexp(double, int) noexcept;
 extern "C" float ldexpf(float, int) noexcept;
