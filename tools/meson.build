@@ -24,3 +24,5 @@ fusegraph_command = executable(
   dependencies: [fusegraph_dep, openmp_dep, m_dep],
   install: true,
 )
+
+executable('fusegraph-scale', 'scale.c', dependencies: fusegraph_dep)

@@ -140,7 +140,7 @@ const int *fgi_first_passes(Arena *arena, const Kernel *kernel) {
     return first;
 }
 
-static int instruction_cost(const Instruction *instruction) {
+int fgi_instruction_cost(const Instruction *instruction) {
     if (instruction->code == CODE_COMPUTE || instruction->code == CODE_REDUCE) {
         return fgi_op_cost(instruction->op, instruction->dtype);
     }
@@ -154,7 +154,7 @@ const bool *fgi_carried(Arena *arena, const Kernel *kernel, int least_cost) {
     bool *carried = FGI_NEW(arena, bool, kernel->code.count);
     int *costs = FGI_NEW(arena, int, kernel->code.count); /* from the loads, up to least_cost */
     for (int value = 0; value < kernel->code.count; value++) {
-        costs[value] = instruction_cost(&code[value]);
+        costs[value] = fgi_instruction_cost(&code[value]);
         for (int i = 0; i < MAX_ARGUMENTS; i++) {
             const int argument = code[value].arguments[i];
             if (argument == NO_VALUE || !(code[argument].axes & reduced)) {
@@ -174,7 +174,7 @@ int fgi_kernel_cost(const Kernel *kernel) {
         const Instruction *instruction = &kernel->code.items[value];
         const bool hoisted = kernel->domain.extents[AXIS_INNER] > 1 &&
                              instruction->code != CODE_REDUCE && !(instruction->axes & ON_INNER);
-        cost += hoisted ? 0 : instruction_cost(instruction);
+        cost += hoisted ? 0 : fgi_instruction_cost(instruction);
     }
     return cost;
 }

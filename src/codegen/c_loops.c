@@ -2,19 +2,25 @@
 #include "codegen/printer.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* A float sum takes this many values in turn before it moves into a total, which keeps its rounding
  * error to that of a tree. */
-enum { SUM_RUN = 128, ROW_ACCUMULATORS = 4 };
-/* A longer loop body gains nothing by unrolling. */
-enum { LONGEST_UNROLLED = 16 };
+enum { SUM_RUN = 128 };
+/* Copies of a trip beyond this cost would be slow to compile, and short of registers. */
+enum { MOST_COPIED_COST = 448 };
+enum { CACHE_LINE = 64, LEAST_HALVED = 1 << 20 };
 
 /* What one trip of the inner loop does. */
 typedef struct Trip {
     const bool *ends;  /* the sinks and reductions */
     const bool *saved; /* values to put in their arrays, or NULL */
     const char *start; /* of the stretch that arrays cover, if the trip uses any */
-    bool prefetch;     /* the next row of each large input */
+    bool prefetch;     /* this pass's share of the next row */
+    int pass;
+    /* If not NULL, the later half of its vectors lie this far along the reduced axis. A core reads
+     * two distant runs of memory faster than one. */
+    const char *half;
 } Trip;
 
 static int value_count(const Printer *p) {
@@ -22,7 +28,7 @@ static int value_count(const Printer *p) {
 }
 
 static void hoist(Printer *p, unsigned axes, int stage) {
-    fgi_print_c_values(p, fgi_ready_values(p, axes, stage));
+    fgi_print_c_values(p, 1, fgi_ready_values(p, axes, stage));
 }
 
 static bool *trip_values(const Printer *p, const Trip *trip) {
@@ -33,70 +39,111 @@ static bool *trip_values(const Printer *p, const Trip *trip) {
     return marks;
 }
 
-static bool is_prefetched(const Printer *p, const Instruction *at) {
-    return at->code == CODE_LOAD && at->large && at->stage == 0 && at->arguments[1] == NO_VALUE &&
-           fgi_is_contiguous(p->facts, at);
-}
-
-static void print_prefetches(Printer *p) {
+/* Each pass fetches a share of the next row, so that the memory is busy all the time. */
+static void prefetch_next_row(Printer *p, int pass) {
+    const int passes = fgi_pass_count(p->kernel);
+    const char *inner = fgi_format(p->arena, "(inner + %d)", p->place * p->lanes);
+    const char *end = fgi_end(p, AXIS_INNER);
     for (int value = 0; value < value_count(p); value++) {
         const Instruction *at = fgi_at(p, value);
-        if (is_prefetched(p, at)) {
+        if (at->code == CODE_LOAD && at->large && at->stage == 0 && at->arguments[1] == NO_VALUE &&
+            fgi_is_contiguous(p->facts, at)) {
             bool *offset = fgi_no_values(p);
             offset[at->arguments[0]] = true;
-            fgi_print_c_values(p, offset);
-            fgi_line(p, "__builtin_prefetch(%s + %s + %s);",
+            fgi_print_c_values(p, 1, offset);
+            fgi_line(p, "__builtin_prefetch(%s + (%s - %s) + (%d * %s + %s) / %d);",
                      fgi_pointer_name(p->arena, p->kernel, at->pointer), p->names[at->arguments[0]],
-                     fgi_end(p, AXIS_INNER));
+                     inner, passes + pass, end, inner, passes);
         }
     }
 }
 
-static void print_trip(Printer *p, const Trip *trip) {
-    fgi_name_axis(p, AXIS_INNER, "inner");
+/* The printer for one of a trip's vectors after the first. */
+static Printer further_on(const Printer *p, const Trip *trip, int copy, int copies) {
+    const bool distant = trip->half && copy >= copies / 2;
+    const bool row = p->kernel->domain.form == FORM_ROW;
+    Printer further = *p;
+    further.copy = copy;
+    further.place = distant ? copy - copies / 2 : copy;
+    further.names = fgi_copy(p->arena, p->names, (size_t)value_count(p), sizeof *p->names);
+    fgi_name_axis(&further, AXIS_INNER,
+                  fgi_format(p->arena, "(inner + %d%s%s)", further.place * p->lanes,
+                             distant && row ? " + " : "", distant && row ? trip->half : ""));
+    if (distant && !row) {
+        fgi_name_axis(&further, AXIS_MIDDLE, fgi_format(p->arena, "(middle + %s)", trip->half));
+    }
+    for (int value = 0; value < value_count(p); value++) {
+        const char *slot = p->names[value] ? strstr(p->names[value], "slot]") : NULL;
+        if (slot) {
+            further.names[value] =
+                fgi_format(p->arena, "%.*sslot + %d]", (int)(slot - p->names[value]),
+                           p->names[value], further.place);
+        }
+    }
+    return further;
+}
+
+static void print_trip(Printer *p, const Trip *trip, int copies) {
     if (trip->start) {
         fgi_line(p, "const u64 slot = (inner - %s) / LANES;", trip->start);
     }
-    if (trip->prefetch && !p->in_tail) {
-        print_prefetches(p);
+    Printer vectors[MOST_COPIES] = {*p};
+    for (int copy = 1; copy < copies; copy++) {
+        vectors[copy] = further_on(p, trip, copy, copies);
     }
-    fgi_print_c_values(p, trip_values(p, trip));
+    fgi_name_axis(p, AXIS_INNER, "inner");
+    const int stride = (int)fgi_max(1, CACHE_LINE * fgi_pass_count(p->kernel) /
+                                           (p->lanes * p->schedule->lane_bytes));
+    for (int copy = 0; copy < copies && trip->prefetch && !p->in_tail; copy += stride) {
+        prefetch_next_row(&vectors[copy], trip->pass);
+    }
+    fgi_print_c_values(vectors, copies, trip_values(p, trip));
     for (int value = 0; trip->saved && value < value_count(p); value++) {
-        if (trip->saved[value]) {
-            fgi_line(p, "kept%d[slot] = %s;", value, p->names[value]);
+        for (int copy = 0; copy < copies && trip->saved[value]; copy++) {
+            fgi_line(p, "kept%d[slot + %d] = %s;", value, copy, vectors[copy].names[value]);
         }
     }
 }
 
-static bool is_short(const Printer *p, const Trip *trip) {
+/* The vectors that a trip takes at once. Their statements alternate, so that the processor has
+ * independent work while one waits for a long chain of ops. */
+static int count_copies(const Printer *p, const Trip *trip) {
     const bool *marks = fgi_with_needs(p, trip_values(p, trip));
     int cost = 0;
+    bool by_lanes = false;
     for (int value = 0; value < value_count(p); value++) {
         const Instruction *at = fgi_at(p, value);
-        const bool gathers =
-            !fgi_is_data(at) && !fgi_is_sink(at) && p->facts[value].spread == SPREAD_VARYING;
-        const int own = at->code == CODE_COMPUTE ? fgi_op_cost(at->op, at->dtype) : fgi_is_data(at);
-        cost += !marks[value] ? 0 : gathers ? LONGEST_UNROLLED : own;
+        if (marks[value]) {
+            cost += fgi_instruction_cost(at);
+            by_lanes |= at->dtype == FG_DTYPE_INVALID && p->facts[value].spread == SPREAD_VARYING;
+        }
     }
-    return cost <= LONGEST_UNROLLED;
+    int copies = by_lanes ? 1 : MOST_COPIES;
+    while (copies > 1 && copies * cost > MOST_COPIED_COST) {
+        copies /= 2;
+    }
+    return copies;
 }
 
-/* The tail is the same code on a partly filled vector, so it gives the same bits. */
+/* What the whole trips leave goes one vector at a time, the last of them partly filled. It is the
+ * same code, so it gives the same bits. */
 static void print_inner_loop(Printer *p, const char *from, const char *to, const Trip *trip) {
-    const bool ragged = (1LL << p->facts[p->kernel->ends[AXIS_INNER]].zeros) < p->lanes;
-    if (is_short(p, trip)) {
-        fgi_line(p, "#pragma GCC unroll %d", ROW_ACCUMULATORS);
+    const int copies = count_copies(p, trip);
+    const int step = (trip->half ? copies / 2 : copies) * p->lanes;
+    const bool ragged = (1LL << p->facts[p->kernel->ends[AXIS_INNER]].zeros) < step;
+    if (ragged) {
+        fgi_open(p, "for (u64 inner = %s; inner + %d <= %s; inner += %d)", from, step, to, step);
+    } else {
+        fgi_open(p, "for (u64 inner = %s; inner < %s; inner += %d)", from, to, step);
     }
-    fgi_open(p, "for (u64 inner = %s; inner %s %s; inner += LANES)", from,
-             ragged ? "+ LANES <=" : "<", to);
-    print_trip(p, trip);
+    print_trip(p, trip, copies);
     fgi_close(p);
     if (ragged) {
-        fgi_open(p, "if (%s %% LANES)", to);
-        fgi_line(p, "const u64 inner = %s - %s %% LANES;", to, to);
-        fgi_line(p, "const vbool active = fg_first_lanes(%s %% LANES);", to);
+        fgi_open(p, "for (u64 inner = %s - %s %% %d; inner < %s; inner += LANES)", to, to, step,
+                 to);
+        fgi_line(p, "const vbool active = fg_first_lanes(%s - inner);", to);
         p->in_tail = true;
-        print_trip(p, trip);
+        print_trip(p, trip, 1);
         p->in_tail = false;
         fgi_close(p);
     }
@@ -133,7 +180,6 @@ static void open_blocks(Printer *p) {
 static void open_middle(Printer *p, const char *from, const char *to) {
     fgi_open(p, "for (u64 middle = %s; middle < %s; middle++)", from, to);
     fgi_name_axis(p, AXIS_MIDDLE, "middle");
-    hoist(p, ON_OUTER | ON_MIDDLE, 0);
 }
 
 /* ---- Pointwise and tiled ---- */
@@ -167,7 +213,7 @@ static void fill_tile(Printer *p, int value) {
     fgi_name_axis(p, AXIS_INNER, "inner");
     bool *offset = fgi_no_values(p);
     offset[load->arguments[0]] = true;
-    fgi_print_c_values(p, offset);
+    fgi_print_c_values(p, 1, offset);
     fgi_line(p, "columns%d[inner - left] = %s + %s;", value,
              fgi_pointer_name(p->arena, p->kernel, load->pointer), p->names[load->arguments[0]]);
     p->facts = facts;
@@ -189,6 +235,7 @@ static void print_tiled(Printer *p) {
         }
     }
     open_middle(p, "top", "bottom");
+    hoist(p, ON_OUTER | ON_MIDDLE, 0);
     print_inner_loop(p, "left", "right", &(Trip){.ends = fgi_outer_sinks(p), .start = "left"});
     fgi_close(p);
     fgi_close(p);
@@ -243,8 +290,8 @@ static void declare_row_accumulators(Printer *p, int value) {
 }
 
 static void total_row_accumulators(Printer *p, int value) {
-    const char *names[ROW_ACCUMULATORS];
-    for (int i = 0; i < ROW_ACCUMULATORS; i++) {
+    const char *names[MOST_COPIES];
+    for (int i = 0; i < MOST_COPIES; i++) {
         names[i] = fgi_format(p->arena, "a%d_%d", value, i);
     }
     print_combination(p, value, names[0], names[1]);
@@ -280,6 +327,16 @@ static void declare_kept(Printer *p, const bool *saved, int64_t slots) {
     }
 }
 
+/* Whether the only pass of a large kernel can take the halves of the reduced axis together. Each
+ * must be whole runs of `unit`, and the inner axis whole trips. */
+static bool goes_by_halves(const Printer *p, const Trip *trip, Axis axis, int64_t unit) {
+    const Kernel *kernel = p->kernel;
+    return fgi_pass_count(kernel) == 1 && fgi_points(&kernel->domain) >= LEAST_HALVED &&
+           count_copies(p, trip) == MOST_COPIES &&
+           (1LL << p->facts[kernel->ends[axis]].zeros) >= 2 * unit &&
+           (1LL << p->facts[kernel->ends[AXIS_INNER]].zeros) >= (int64_t)MOST_COPIES * p->lanes;
+}
+
 static void print_row_pass(Printer *p, int pass, const int *first_passes) {
     const Schedule *schedule = p->schedule;
     bool *saved = fgi_no_values(p);
@@ -287,13 +344,17 @@ static void print_row_pass(Printer *p, int pass, const int *first_passes) {
         saved[value] =
             schedule->resident && schedule->carried[value] && first_passes[value] == pass;
     }
-    /* While the last pass works from the cache, the next row can be on its way. */
-    const Trip trip = {.ends = fgi_pass_ends(p, pass),
-                       .saved = saved,
-                       .start = schedule->resident ? "0" : NULL,
-                       .prefetch = schedule->streaming && pass == 1};
+    Trip trip = {.ends = fgi_pass_ends(p, pass),
+                 .saved = saved,
+                 .start = schedule->resident ? "0" : NULL,
+                 .prefetch = schedule->streaming && fgi_pass_count(p->kernel) > 1,
+                 .pass = pass};
     const char *end = fgi_end(p, AXIS_INNER);
-    const int run = SUM_RUN * ROW_ACCUMULATORS * p->lanes;
+    int run = SUM_RUN * MOST_COPIES * p->lanes;
+    if (goes_by_halves(p, &trip, AXIS_INNER, run)) {
+        end = trip.half = fgi_format(p->arena, "(%s / 2)", end);
+        run /= 2;
+    }
     const bool in_runs = sums_floats(p, pass) && p->kernel->domain.extents[AXIS_INNER] > run;
     declare_kept(p, saved, schedule->items);
     for_reductions(p, pass, declare_row_total);
@@ -318,7 +379,7 @@ static void print_row(Printer *p) {
     for (int pass = 0; pass < fgi_pass_count(p->kernel); pass++) {
         print_row_pass(p, pass, first_passes);
     }
-    fgi_print_c_values(p, fgi_outer_sinks(p));
+    fgi_print_c_values(p, 1, fgi_outer_sinks(p));
     fgi_close(p);
 }
 
@@ -369,13 +430,20 @@ static bool *column_factors(const Printer *p, int stage) {
 }
 
 static void print_column_pass(Printer *p, int pass) {
+    Trip trip = {.ends = fgi_pass_ends(p, pass), .start = "left"};
     const char *end = fgi_end(p, AXIS_MIDDLE);
+    int run = SUM_RUN;
+    if (goes_by_halves(p, &trip, AXIS_MIDDLE, 1)) {
+        end = trip.half = fgi_format(p->arena, "(%s / 2)", end);
+        run /= 2;
+    }
     for_reductions(p, pass, declare_column_total);
-    fgi_open(p, "for (u64 top = 0; top < %s; top += %d)", end, SUM_RUN);
-    fgi_line(p, "const u64 bottom = fg_min_index(top + %d, %s);", SUM_RUN, end);
+    fgi_open(p, "for (u64 top = 0; top < %s; top += %d)", end, run);
+    fgi_line(p, "const u64 bottom = fg_min_index(top + %d, %s);", run, end);
     for_reductions(p, pass, declare_column_accumulators);
     open_middle(p, "top", "bottom");
-    print_inner_loop(p, "left", "right", &(Trip){.ends = fgi_pass_ends(p, pass), .start = "left"});
+    hoist(p, trip.half ? ON_OUTER : ON_OUTER | ON_MIDDLE, 0);
+    print_inner_loop(p, "left", "right", &trip);
     fgi_close(p);
     for_reductions(p, pass, total_column_accumulators);
     fgi_close(p);
@@ -435,5 +503,5 @@ const char *fgi_print_c(Arena *arena, const Kernel *kernel, const Schedule *sche
     if (schedule->streaming) {
         fgi_line(&printer, "fg_end_streaming();");
     }
-    return fgi_text(&printer.text);
+    return fgi_text(printer.text);
 }

@@ -94,7 +94,8 @@ static void print_store(Printer *p, const Instruction *at) {
         fgi_line(p, "fg_scatter_where(%s, %s, %s, %s);", pointer_name(p, at), p->names[offset],
                  value, p->in_tail ? "active" : "fg_splat(vbool, -1)");
     } else if (p->in_tail) {
-        fgi_line(p, "fg_store_where(%s, %s, active);", address(p, at), value);
+        fgi_line(p, "fg_store_where(%s, %s, %s, active);", fgi_type_name(p, at->dtype),
+                 address(p, at), value);
     } else {
         fgi_line(p, "fg_%s(%s, %s, %s);", streams(p, at) ? "stream" : "store",
                  fgi_type_name(p, at->dtype), address(p, at), value);
@@ -116,23 +117,19 @@ static void print_check(Printer *p, int value) {
     fgi_close(p);
 }
 
-/* A row's four accumulators take turns, so that no step waits for the one before. */
+/* In a row, each of a trip's vectors has its own accumulator, so that none waits for another. */
 static void print_accumulation(Printer *p, int value) {
     const Instruction *at = fgi_at(p, value);
     const bool row = p->kernel->domain.form == FORM_ROW;
-    const char *type = fgi_type_name(p, at->dtype);
-    const char *operands[] = {fgi_format(p->arena, row ? "a%d_0" : "a%d[slot]", value),
-                              p->names[at->arguments[0]]};
-    fgi_line(p, "const %s next%d = %s;", type, value,
-             fgi_operation(p, at->op, at->dtype, operands));
-    if (!row) {
-        fgi_line(p, "%s = next%d;", operands[0], value);
-    } else if (p->in_tail) {
-        fgi_line(p, "a%d_0 = fg_where(active, next%d, a%d_0);", value, value, value);
-    } else {
-        fgi_line(p, "a%d_0 = a%d_1, a%d_1 = a%d_2, a%d_2 = a%d_3, a%d_3 = next%d;", value, value,
-                 value, value, value, value, value, value);
+    const char *accumulator =
+        fgi_format(p->arena, row ? "a%d_%d" : "a%d[slot + %d]", value, row ? p->copy : p->place);
+    const char *next = fgi_operation(p, at->op, at->dtype,
+                                     (const char *[]){accumulator, p->names[at->arguments[0]]});
+    if (row && p->in_tail) {
+        fgi_line(p, "const %s next%d = %s;", fgi_type_name(p, at->dtype), value, next);
+        next = fgi_format(p->arena, "fg_where(active, next%d, %s)", value, accumulator);
     }
+    fgi_line(p, "%s = %s;", accumulator, next);
 }
 
 static const char *varying_index(const Printer *p, const Instruction *at) {
@@ -172,6 +169,15 @@ static void print_index(Printer *p, int value) {
              fgi_index_operation(p, at->code, a, p->names[at->arguments[1]]));
 }
 
+/* The f32 value, if at hand, that a cast from bf16 brings back from there; else NULL. */
+static const char *before_bf16(const Printer *p, const Instruction *at) {
+    const Instruction *narrow = fgi_at(p, at->arguments[0]);
+    const bool returns = at->op == OP_CAST && narrow->code == CODE_COMPUTE &&
+                         narrow->op == OP_CAST && narrow->dtype == FG_BF16 &&
+                         fgi_at(p, narrow->arguments[0])->dtype == FG_F32;
+    return returns ? p->names[narrow->arguments[0]] : NULL;
+}
+
 static const char *element(const Printer *p, int value) {
     const Instruction *at = fgi_at(p, value);
     const char *type = fgi_type_name(p, at->dtype);
@@ -194,34 +200,46 @@ static const char *element(const Printer *p, int value) {
                           spread(p, at->arguments[0]) == SPREAD_UNIFORM ? "%s ? %s : %s"
                                                                         : "fg_where(%s, %s, %s)",
                           operands[0], operands[1], operands[2]);
-    default:
-        return fgi_computation(p, at, operands);
+    default: {
+        const char *wide = before_bf16(p, at);
+        return wide ? fgi_format(p->arena, "fg_through_bf16(%s)", wide)
+                    : fgi_computation(p, at, operands);
+    }
     }
 }
 
-void fgi_print_c_values(Printer *p, bool *marks) {
-    fgi_with_needs(p, marks);
-    for (int value = 0; value < p->kernel->code.count; value++) {
-        const Instruction *at = fgi_at(p, value);
-        if (!marks[value]) {
-            continue;
-        }
-        if (at->dtype == FG_DTYPE_INVALID) {
-            print_index(p, value);
-        } else if (at->code == CODE_STORE) {
-            print_store(p, at);
-        } else if (at->code == CODE_STORE_BIT) {
-            fgi_line(p, "fg_store_bits(%s, %s, %s%s);", pointer_name(p, at),
-                     p->names[at->arguments[0]], p->in_tail ? "active & " : "",
-                     p->names[at->arguments[1]]);
-        } else if (at->code == CODE_CHECK) {
-            print_check(p, value);
-        } else if (at->code == CODE_REDUCE) {
-            print_accumulation(p, value);
-        } else {
-            const char *text = element(p, value);
-            p->names[value] = fgi_variable(p, value);
-            fgi_line(p, "const %s %s = %s;", fgi_type_name(p, at->dtype), p->names[value], text);
+static void print_statement(Printer *p, int value) {
+    const Instruction *at = fgi_at(p, value);
+    if (at->dtype == FG_DTYPE_INVALID) {
+        print_index(p, value);
+    } else if (at->code == CODE_STORE) {
+        print_store(p, at);
+    } else if (at->code == CODE_STORE_BIT) {
+        fgi_line(p, "fg_store_bits(%s, %s, %s%s);", pointer_name(p, at), p->names[at->arguments[0]],
+                 p->in_tail ? "active & " : "", p->names[at->arguments[1]]);
+    } else if (at->code == CODE_CHECK) {
+        print_check(p, value);
+    } else if (at->code == CODE_REDUCE) {
+        print_accumulation(p, value);
+    } else {
+        const char *text = element(p, value);
+        p->names[value] = fgi_variable(p, value);
+        fgi_line(p, "const %s %s = %s;", fgi_type_name(p, at->dtype), p->names[value], text);
+    }
+}
+
+void fgi_print_c_values(Printer *printers, int count, bool *marks) {
+    bool *needs[MOST_COPIES];
+    const int value_count = printers->kernel->code.count;
+    for (int copy = 0; copy < count; copy++) {
+        needs[copy] = fgi_copy(printers->arena, marks, (size_t)value_count, sizeof *marks);
+        fgi_with_needs(&printers[copy], needs[copy]);
+    }
+    for (int value = 0; value < value_count; value++) {
+        for (int copy = 0; copy < count; copy++) {
+            if (needs[copy][value]) {
+                print_statement(&printers[copy], value);
+            }
         }
     }
 }

@@ -412,5 +412,5 @@ const char *fgi_print_cuda(Arena *arena, const Kernel *kernel, const Schedule *s
     Printer printer = fgi_printer(arena, DIALECT_CUDA, kernel, schedule);
     hoist(&printer, 0, 0);
     forms[kernel->domain.form](&printer);
-    return fgi_text(&printer.text);
+    return fgi_text(printer.text);
 }

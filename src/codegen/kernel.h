@@ -155,6 +155,7 @@ const int *fgi_first_passes(Arena *arena, const Kernel *kernel);
  * compute again. */
 const bool *fgi_carried(Arena *arena, const Kernel *kernel, int least_cost);
 /* Roughly the machine instructions for one point of the domain. */
+int fgi_instruction_cost(const Instruction *instruction);
 int fgi_kernel_cost(const Kernel *kernel);
 
 #endif

@@ -11,7 +11,7 @@
 
 Printer fgi_printer(Arena *arena, Dialect dialect, const Kernel *kernel, const Schedule *schedule) {
     return (Printer){.arena = arena,
-                     .text = {.arena = arena},
+                     .text = fgi_copy(arena, &(Text){.arena = arena}, 1, sizeof(Text)),
                      .dialect = dialect,
                      .kernel = kernel,
                      .schedule = schedule,
@@ -22,9 +22,9 @@ Printer fgi_printer(Arena *arena, Dialect dialect, const Kernel *kernel, const S
 
 static void start_line(Printer *printer, const char *format, va_list args) {
     for (int i = 0; i <= printer->depth && format[0] != '#'; i++) {
-        fgi_text_append(&printer->text, "    ", 4);
+        fgi_text_append(printer->text, "    ", 4);
     }
-    fgi_text_add_list(&printer->text, format, args);
+    fgi_text_add_list(printer->text, format, args);
 }
 
 void fgi_line(Printer *printer, const char *format, ...) {
@@ -32,7 +32,7 @@ void fgi_line(Printer *printer, const char *format, ...) {
     va_start(args, format);
     start_line(printer, format, args);
     va_end(args);
-    fgi_text_append(&printer->text, "\n", 1);
+    fgi_text_append(printer->text, "\n", 1);
 }
 
 void fgi_open(Printer *printer, const char *format, ...) {
@@ -40,8 +40,8 @@ void fgi_open(Printer *printer, const char *format, ...) {
     va_start(args, format);
     start_line(printer, format, args);
     va_end(args);
-    fgi_text_add(&printer->text,
-                 printer->text.chars[printer->text.length - 1] == ' ' ? "{\n" : " {\n");
+    fgi_text_add(printer->text,
+                 printer->text->chars[printer->text->length - 1] == ' ' ? "{\n" : " {\n");
     printer->outer_names[printer->depth++] = printer->names;
     printer->names = fgi_copy(printer->arena, printer->names, (size_t)printer->kernel->code.count,
                               sizeof *printer->names);
@@ -67,7 +67,8 @@ void fgi_name_axis(Printer *printer, Axis axis, const char *name) {
 
 const char *fgi_variable(const Printer *printer, int value) {
     const bool index = fgi_at(printer, value)->dtype == FG_DTYPE_INVALID;
-    return fgi_format(printer->arena, "%c%d", index ? 'x' : 'v', value);
+    static const char *const suffixes[] = {"", "b", "c", "d"};
+    return fgi_format(printer->arena, "%c%d%s", index ? 'x' : 'v', value, suffixes[printer->copy]);
 }
 
 bool *fgi_no_values(const Printer *printer) {

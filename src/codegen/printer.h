@@ -5,11 +5,11 @@
 #include "base/text.h"
 #include "codegen/schedule.h"
 
-enum { DEEPEST_SCOPE = 12 };
+enum { DEEPEST_SCOPE = 12, MOST_COPIES = 4 };
 
 typedef struct Printer {
     Arena *arena;
-    Text text;
+    Text *text;
     Dialect dialect;
     const Kernel *kernel;
     const Schedule *schedule;
@@ -20,6 +20,8 @@ typedef struct Printer {
     const char **names;
     int depth;
     const char **outer_names[DEEPEST_SCOPE];
+    int copy;     /* C: which of a trip's vectors this printer is for */
+    int place;    /* C: how many vectors along the inner axis that lies from the first */
     bool in_tail; /* C: only the lanes of `active` count */
 } Printer;
 
@@ -84,8 +86,9 @@ const char *fgi_slot_type(const Kernel *kernel, Dialect dialect, int value);
 const char *fgi_slot_name(Arena *arena, const Kernel *kernel, int value);
 
 /* Statements for the marked instructions and their needs (c_values.c, cuda_values.c). A reduction
- * among them adds its operand to its accumulator. */
-void fgi_print_c_values(Printer *printer, bool *marks);
+ * among them adds its operand to its accumulator. C prints each statement for `count` printers in
+ * turn. */
+void fgi_print_c_values(Printer *printers, int count, bool *marks);
 void fgi_print_cuda_values(Printer *printer, bool *marks, const bool *carried);
 /* The value of a load whose arguments have names. */
 const char *fgi_cuda_load(const Printer *printer, int value);

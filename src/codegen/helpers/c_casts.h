@@ -78,12 +78,15 @@ INLINE vu16 fg_from_upper_half(vu32 x) {
 #define fg_cast_bf16_f32(T, x) ((vf32)fg_to_upper_half(x))
 
 /* Rounds to nearest even. A NaN becomes all ones, since the carry could make it a number. */
-INLINE vbf16 fg_narrow_to_bf16(vf32 x) {
+INLINE vu32 fg_round_upper_half(vf32 x) {
     vu32 bits = (vu32)x;
-    return fg_from_upper_half((bits + 0x7fff + (bits >> 16 & 1)) | (vu32)(x != x));
+    return (bits + 0x7fff + (bits >> 16 & 1)) | (vu32)(x != x);
 }
 
-#define fg_cast_f32_bf16(T, x) fg_narrow_to_bf16(x)
+#define fg_cast_f32_bf16(T, x) fg_from_upper_half(fg_round_upper_half(x))
+
+/* To bf16 and back, without moving a lane. */
+#define fg_through_bf16(x) ((vf32)(fg_round_upper_half(x) & 0xffff0000))
 
 INLINE vf32 fg_widen_f16(vf16 x) {
 #if defined(__AVX512F__) && LANES == 16
@@ -140,7 +143,7 @@ INLINE vf32 fg_round_to_odd(vf64 x) {
 
 #define fg_cast_f64_f16(T, x) fg_narrow_to_f16(fg_round_to_odd(x))
 
-#define fg_cast_f64_bf16(T, x) fg_narrow_to_bf16(fg_round_to_odd(x))
+#define fg_cast_f64_bf16(T, x) fg_cast_f32_bf16(T, fg_round_to_odd(x))
 
 /* An integer that f32 would round is infinite in f16 anyway. */
 #define fg_cast_integer_f16(T, x) fg_narrow_to_f16(fg_cast_integer_float(vf32, x))
@@ -155,7 +158,7 @@ INLINE vf32 fg_round_to_odd(vf64 x) {
         fg_blend(fg_abs_float(plain_) < (limit), plain_, sticky_);                                 \
     })
 
-#define fg_cast_i32_bf16(T, x) fg_narrow_to_bf16(fg_convert_sticky(vf32, x, 0xff, 0x1p24f))
+#define fg_cast_i32_bf16(T, x) fg_cast_f32_bf16(T, fg_convert_sticky(vf32, x, 0xff, 0x1p24f))
 
 #define fg_cast_u32_bf16(T, x) fg_cast_i32_bf16(T, x)
 
@@ -164,4 +167,4 @@ INLINE vf32 fg_round_to_odd(vf64 x) {
 #define fg_cast_u64_bf16(T, x) fg_cast_i64_bf16(T, x)
 
 /* The 8- and 16-bit integers, which f32 holds exactly. */
-#define fg_cast_integer_bf16(T, x) fg_narrow_to_bf16(fg_cast_integer_float(vf32, x))
+#define fg_cast_integer_bf16(T, x) fg_cast_f32_bf16(T, fg_cast_integer_float(vf32, x))

@@ -22,7 +22,12 @@
 #define fg_rising(T, x) (fg_splat(T, x) + (T){fg_for_lanes(OWN_NUMBER, 0)})
 #define OWN_NUMBER(lane, unused) lane
 
-#define fg_first_lanes(count) ((vbool)(fg_rising(vbool, 0) < fg_splat(vbool, count)))
+INLINE u64 fg_min_index(u64 a, u64 b) {
+    return a < b ? a : b;
+}
+
+#define fg_first_lanes(count)                                                                      \
+    ((vbool)(fg_rising(vbool, 0) < fg_splat(vbool, fg_min_index(count, LANES))))
 
 /* The element of type T in the low bytes of a word. */
 #define fg_from_bits(T, word)                                                                      \
@@ -90,9 +95,14 @@ INLINE vu32 load_words_where(const u32 *from, vbool mask) {
 #endif
 }
 
-#define fg_store_where(to, value, mask)                                                            \
-    for (u32 left_ = fg_lane_bits(mask); left_; left_ &= left_ - 1) {                              \
-        (to)[__builtin_ctz(left_)] = (value)[__builtin_ctz(left_)];                                \
+/* For a mask that fg_first_lanes made. */
+#define fg_store_where(T, to, value, mask)                                                         \
+    if ((mask)[LANES - 1]) {                                                                       \
+        fg_store(T, to, value);                                                                    \
+    } else {                                                                                       \
+        for (u32 left_ = fg_lane_bits(mask); left_; left_ &= left_ - 1) {                          \
+            (to)[__builtin_ctz(left_)] = (value)[__builtin_ctz(left_)];                            \
+        }                                                                                          \
     }
 
 #define fg_gather(T, from, offsets) ((T){fg_for_lanes(FROM_OFFSET, from, offsets)})
@@ -147,10 +157,6 @@ INLINE void fg_end_streaming(void) {
 #if defined(__SSE2__)
     __builtin_ia32_sfence();
 #endif
-}
-
-INLINE u64 fg_min_index(u64 a, u64 b) {
-    return a < b ? a : b;
 }
 
 /* An index counted from the end if negative; `extent` if it is out of range. */
