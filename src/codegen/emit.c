@@ -404,7 +404,7 @@ void fgi_emit_launches(Emitter *emitter, const IntList *groups) {
     for (int i = 0; i < groups->count; i++) {
         const Instance *instance = &instances[i];
         instances[i] = instantiate(emitter, groups->items[i]);
-        if (gpu && !instance->packable) {
+        if (gpu && !(instance->packable && fits(&(Pack){0}, instance))) {
             add_launch(emitter, &(Pack){.instances = {&instance, 1, 1}});
             continue;
         }

@@ -9,6 +9,8 @@
 enum { MOST_VARIANTS = 4 };
 /* Beyond this, the history starts afresh. */
 enum { MOST_ENTRIES = 4096 };
+/* With this many launch arguments, further values stay constants even if they change. */
+enum { MOST_ARGUMENTS = 480 };
 
 typedef struct Entry {
     uint64_t plan; /* that first had it */
@@ -98,6 +100,14 @@ static void add_entry(Sighting *sighting) {
                   history->entries.count - 1);
 }
 
+static int count_arguments(const Kernel *kernel) {
+    int count = kernel->pointers.count;
+    for (int value = 0; value < kernel->code.count; value++) {
+        count += kernel->code.items[value].dynamic;
+    }
+    return count;
+}
+
 static fg_status note(void *data, fg_error **error) {
     (void)error;
     Sighting *sighting = data;
@@ -116,10 +126,15 @@ static fg_status note(void *data, fg_error **error) {
         entry->variants[entry->variant_count++] = sighting->values;
         return FG_OK;
     }
+    int room = MOST_ARGUMENTS - count_arguments(sighting->kernel);
     for (int value = 0; value < entry->count && value < sighting->kernel->code.count; value++) {
         Instruction *instruction = &sighting->kernel->code.items[value];
         entry->changed[value] |= instruction->bits != entry->first[value];
-        instruction->dynamic |= entry->changed[value] && fgi_is_slot(instruction);
+        if (entry->changed[value] && fgi_is_slot(instruction) && !instruction->dynamic &&
+            room > 0) {
+            instruction->dynamic = true;
+            room--;
+        }
     }
     return FG_OK;
 }

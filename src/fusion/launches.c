@@ -20,6 +20,9 @@ typedef struct Orderer {
     Partition *partition;
     FGI_LIST(Launch) launches; /* by level */
     int *launch_of;            /* for each group */
+    /* For each ROOT_PIECES, a launch of no groups that stands for all of its pieces, so that each
+     * reader has one input and not one for each piece. */
+    int *join_of;
     int *stack;
 } Orderer;
 
@@ -67,16 +70,52 @@ static int by_memory_freed(const void *a, const void *b, void *data) {
     return difference ? (difference > 0 ? 1 : -1) : *(const int *)a - *(const int *)b;
 }
 
+/* Sorts the inputs, and gives the bytes that they write. */
+static int64_t measure_peak(Orderer *orderer, Launch *launch) {
+    if (launch->inputs.count > 1) {
+        qsort_r(launch->inputs.items, (size_t)launch->inputs.count, sizeof(int), by_memory_freed,
+                orderer->launches.items);
+    }
+    int64_t held = 0;
+    for (int i = 0; i < launch->inputs.count; i++) {
+        const Launch *input = &orderer->launches.items[launch->inputs.items[i]];
+        launch->peak = fgi_max(launch->peak, held + input->peak);
+        held = fgi_min(held + input->bytes, FGI_MAX_TENSOR_BYTES);
+    }
+    launch->peak = fgi_min(fgi_max(launch->peak, held + launch->bytes), FGI_MAX_TENSOR_BYTES);
+    return held;
+}
+
+static void add_input(Orderer *orderer, int number, int input, int *seen_by) {
+    if (seen_by[input] != number + 1) {
+        seen_by[input] = number + 1;
+        FGI_PUSH(orderer->arena, orderer->launches.items[number].inputs, input);
+    }
+}
+
+/* The pieces have lower levels than any reader, so they are measured by the time it asks. */
+static int measured_join(Orderer *orderer, NodeId concat, int *seen_by) {
+    const Partition *partition = orderer->partition;
+    const int number = orderer->join_of[concat];
+    Launch *join = &orderer->launches.items[number];
+    if (join->inputs.count == 0) {
+        for (int piece = 0; piece < fgi_writer_count(partition, concat); piece++) {
+            add_input(orderer, number, orderer->launch_of[partition->group_of[concat] + piece],
+                      seen_by);
+        }
+        join->bytes = measure_peak(orderer, join);
+    }
+    return number;
+}
+
 static void find_inputs(Orderer *orderer, int number, const Group *group, int *seen_by) {
     const Partition *partition = orderer->partition;
     for (int i = 0; i < group->reads.count; i++) {
         const NodeId source = group->reads.items[i].source;
-        for (int writer = 0; writer < fgi_writer_count(partition, source); writer++) {
-            const int input = orderer->launch_of[partition->group_of[source] + writer];
-            if (seen_by[input] != number + 1) {
-                seen_by[input] = number + 1;
-                FGI_PUSH(orderer->arena, orderer->launches.items[number].inputs, input);
-            }
+        if (partition->roots[source] == ROOT_PIECES) {
+            add_input(orderer, number, measured_join(orderer, source, seen_by), seen_by);
+        } else if (partition->roots[source]) {
+            add_input(orderer, number, orderer->launch_of[partition->group_of[source]], seen_by);
         }
     }
 }
@@ -94,17 +133,7 @@ static void measure_launch(Orderer *orderer, int number, int *seen_by) {
                                     FGI_MAX_TENSOR_BYTES);
         }
     }
-    if (launch->inputs.count > 1) {
-        qsort_r(launch->inputs.items, (size_t)launch->inputs.count, sizeof(int), by_memory_freed,
-                orderer->launches.items);
-    }
-    int64_t held = 0;
-    for (int i = 0; i < launch->inputs.count; i++) {
-        const Launch *input = &orderer->launches.items[launch->inputs.items[i]];
-        launch->peak = fgi_max(launch->peak, held + input->peak);
-        held = fgi_min(held + input->bytes, FGI_MAX_TENSOR_BYTES);
-    }
-    launch->peak = fgi_min(fgi_max(launch->peak, held + launch->bytes), FGI_MAX_TENSOR_BYTES);
+    measure_peak(orderer, launch);
 }
 
 static void emit_launch(Orderer *orderer, int start) {
@@ -117,7 +146,9 @@ static void emit_launch(Orderer *orderer, int start) {
     while (depth > 0) {
         Launch *launch = &launches[orderer->stack[depth - 1]];
         if (launch->next_input == launch->inputs.count) {
-            FGI_PUSH(orderer->arena, orderer->partition->launches, launch->groups);
+            if (launch->groups.count > 0) {
+                FGI_PUSH(orderer->arena, orderer->partition->launches, launch->groups);
+            }
             depth--;
             continue;
         }
@@ -142,10 +173,18 @@ void fgi_order_launches(Arena *arena, Partition *partition, const PassContext *c
     Orderer orderer = {.arena = arena,
                        .partition = partition,
                        .launch_of = FGI_NEW(arena, int, partition->groups.count),
-                       .stack = FGI_NEW(arena, int, partition->groups.count)};
+                       .join_of = FGI_NEW(arena, int, graph->nodes.count),
+                       .stack = FGI_NEW(arena, int, 2 * partition->groups.count)};
     form_launches(&orderer, context->fuse);
+    const int count = orderer.launches.count;
+    for (NodeId id = 0; id < graph->nodes.count; id++) {
+        if (partition->roots[id] == ROOT_PIECES) {
+            orderer.join_of[id] = orderer.launches.count;
+            FGI_PUSH(arena, orderer.launches, (Launch){0});
+        }
+    }
     int *seen_by = FGI_NEW(arena, int, orderer.launches.count);
-    for (int number = 0; number < orderer.launches.count; number++) {
+    for (int number = 0; number < count; number++) {
         measure_launch(&orderer, number, seen_by);
     }
     /* Assigns come last, so that as many as can be follow the last read of their parameter. */

@@ -8,6 +8,16 @@
 
 /* The limits of one kernel, which keep it quick to compile and within the registers. */
 enum { MOST_NODES = 512, MOST_COST = 2048, MOST_STREAMS = 32, MOST_REDUCTIONS = 16 };
+/* Any literal may become a launch argument, and a GPU takes only so many. */
+enum { MOST_LITERALS = 400 };
+
+/* The earlier readers of a source that a new one is tried with. */
+enum { REMEMBERED_READERS = 4 };
+
+/* Each is 1 + a cluster's number, or 0; the latest comes first. */
+typedef struct LastReaders {
+    int clusters[REMEMBERED_READERS];
+} LastReaders;
 
 /* A group in the making; each root starts as one. */
 typedef struct Cluster {
@@ -16,6 +26,7 @@ typedef struct Cluster {
     Group group; /* `members` is filled at the end */
     int nodes;
     int cost;
+    int literals;
     int stores;
     int reductions;
     bool packs_bits;
@@ -29,9 +40,9 @@ typedef struct Merger {
     IndexPool pool;
     FGI_LIST(Cluster) clusters;
     int *readers; /* for each root: the reads from outside its cluster, and 1 if it is a result */
-    int *last_reader;  /* for each source: 1 + the last cluster to read it */
-    int *levels;       /* for each ROOT_PIECES: the highest level of a piece */
-    NodeId *walked_by; /* for each node: 1 + the last cluster whose walk met it */
+    LastReaders *last_readers; /* for each source */
+    int *levels;               /* for each ROOT_PIECES: the highest level of a piece */
+    NodeId *walked_by;         /* for each node: 1 + the last cluster whose walk met it */
     const Index **walked_at;
     int computed_positions;
 } Merger;
@@ -57,12 +68,14 @@ static void walk_operands(Merger *merger, Cluster *cluster, const Node *node,
                           const Index *element) {
     const Graph *graph = merger->partition->graph;
     cluster->nodes++;
+    cluster->literals += node->op == OP_PAD;
     cluster->cost += fgi_op_cost(node->op, node->operand_count ? node->working : node->dtype);
     for (int i = 0; i < node->operand_count; i++) {
         const int64_t count = fgi_count(fgi_operand(graph, node, i)->shape);
         if (count == 0) {
             continue;
         }
+        cluster->literals += fgi_is_literal(fgi_operand(graph, node, i));
         Mapping mapping;
         mapping.offset = NULL;
         if (node->op != OP_GATHER || i > 0) {
@@ -250,6 +263,7 @@ static Barrier judge(Merger *merger, Trial *trial, ReadList *reads) {
         const Cluster *cluster = trial->clusters[i];
         merged->nodes += cluster->nodes;
         merged->cost += cluster->cost;
+        merged->literals += cluster->literals;
         merged->stores += cluster->stores;
         merged->reductions += cluster->reductions;
         merged->packs_bits |= cluster->packs_bits;
@@ -268,7 +282,7 @@ static Barrier judge(Merger *merger, Trial *trial, ReadList *reads) {
     }
     const bool too_large = merged->nodes > MOST_NODES || merged->cost > MOST_COST ||
                            merged->stores + reads->count > MOST_STREAMS ||
-                           merged->reductions > MOST_REDUCTIONS;
+                           merged->reductions > MOST_REDUCTIONS || merged->literals > MOST_LITERALS;
     return barrier ? barrier : too_large ? BARRIER_SIZE : BARRIER_NONE;
 }
 
@@ -309,6 +323,13 @@ static void join_producers(Merger *merger, Cluster *own) {
     for (int i = 0; i < reads->count; i++) {
         top = (int)fgi_max(top, level_of(merger, reads->items[i].source));
     }
+    if (reads->count > MOST_ROOT_LOADS) {
+        own->group.level = top + 1;
+        for (int i = 0; i < reads->count; i++) {
+            reads->items[i].barrier = BARRIER_SIZE;
+        }
+        return;
+    }
     Trial trial = {.count = 1, .clusters = {own}};
     for (int i = 0; i < reads->count && top >= 0; i++) {
         Cluster *cluster = producer(merger, reads->items[i].source);
@@ -339,11 +360,7 @@ static void join_producers(Merger *merger, Cluster *own) {
 }
 
 /* Merges with an independent cluster that reads a source in the same way, to read it once. */
-static void join_sibling(Merger *merger, int number, const Read *read) {
-    const int last = merger->last_reader[read->source] - 1;
-    merger->last_reader[read->source] = number + 1;
-    Cluster *own = find(merger, number);
-    Cluster *other = last < 0 ? own : find(merger, last);
+static void try_sibling(Merger *merger, Cluster *own, Cluster *other, const Read *read) {
     const Cluster *lower = own->group.level < other->group.level ? own : other;
     const bool independent = own->group.level == other->group.level || !lower->is_read;
     const bool large = fgi_count(fgi_node(merger->partition->graph, read->source)->shape) > 1 ||
@@ -352,6 +369,19 @@ static void join_sibling(Merger *merger, int number, const Read *read) {
         has_read(&other->group.reads, read)) {
         try_merge(merger, &(Trial){.count = 2, .clusters = {own, other}});
     }
+}
+
+static void join_sibling(Merger *merger, int number, const Read *read) {
+    const LastReaders earlier = merger->last_readers[read->source];
+    LastReaders latest = {{number + 1}};
+    for (int i = 0, count = 1; i < REMEMBERED_READERS && earlier.clusters[i]; i++) {
+        const int other = earlier.clusters[i] - 1;
+        try_sibling(merger, find(merger, number), find(merger, other), read);
+        if (find(merger, other) != find(merger, number) && count < REMEMBERED_READERS) {
+            latest.clusters[count++] = other + 1;
+        }
+    }
+    merger->last_readers[read->source] = latest;
 }
 
 static void place(Merger *merger, int number) {
@@ -411,7 +441,7 @@ void fgi_merge_roots(Arena *arena, Partition *partition, const PassContext *cont
                      .fuse = context->fuse,
                      .pool = {.arena = arena},
                      .readers = FGI_NEW(arena, int, count),
-                     .last_reader = FGI_NEW(arena, int, count),
+                     .last_readers = FGI_NEW(arena, LastReaders, count),
                      .levels = FGI_NEW(arena, int, count),
                      .walked_by = FGI_NEW(arena, NodeId, count),
                      .walked_at = FGI_NEW(arena, const Index *, count)};

@@ -9,7 +9,8 @@
 #include "fusion/passes.h"
 #include "fusion/pattern.h"
 
-/* The most loads in the expression of one root. */
+/* An expression is cut past this many loads. It can still gain some, if a part of it that loads
+ * nothing is later stored for the sake of another expression. */
 enum { MOST_ROOT_LOADS = 20 };
 
 /* Why a node is a root. */

@@ -2,7 +2,7 @@
 #include "fusion/partition.h"
 
 /* Past these an expression is cut. They also bound the depth of every walk through one. */
-enum { MOST_NODES = 160, MOST_COST = 640 };
+enum { MOST_NODES = 160, MOST_COST = 640, MOST_LITERALS = 2 * MOST_NODES };
 /* A larger expression is not repeated, however the costs fall. */
 enum { MOST_REPEATED_NODES = 48 };
 /* A concat of more operands is written in pieces, instead of testing for each at every element. */
@@ -15,6 +15,7 @@ typedef struct Tree {
     int nodes;
     int cost;
     int loads;
+    int literals;
     double bytes; /* loaded to compute all of the node once */
 } Tree;
 
@@ -119,7 +120,7 @@ static void measure_demand(Chooser *chooser) {
 static Tree tree_as_operand(const Chooser *chooser, NodeId id) {
     const Node *node = fgi_node(chooser->graph, id);
     if (fgi_is_literal(node)) {
-        return (Tree){0};
+        return (Tree){.literals = 1};
     }
     if (chooser->roots[id] || fgi_is_stored_leaf(node)) {
         return (Tree){.loads = 1, .bytes = (double)fgi_node_bytes(node)};
@@ -129,7 +130,7 @@ static Tree tree_as_operand(const Chooser *chooser, NodeId id) {
 
 static Tree measure_tree(const Chooser *chooser, const Node *node) {
     const fg_dtype dtype = node->operand_count ? node->working : node->dtype;
-    Tree tree = {.nodes = 1, .cost = fgi_op_cost(node->op, dtype)};
+    Tree tree = {.nodes = 1, .cost = fgi_op_cost(node->op, dtype), .literals = node->op == OP_PAD};
     for (int i = 0; i < node->operand_count; i++) {
         if (is_repeat(node, i)) {
             continue;
@@ -140,13 +141,15 @@ static Tree measure_tree(const Chooser *chooser, const Node *node) {
         tree.nodes += below.nodes;
         tree.cost += below.cost;
         tree.loads += below.loads;
+        tree.literals += below.literals;
         tree.bytes += own < count ? below.bytes * own / count : below.bytes;
     }
     return tree;
 }
 
 static bool is_too_large(Tree tree) {
-    return tree.nodes > MOST_NODES || tree.cost > MOST_COST || tree.loads > MOST_ROOT_LOADS;
+    return tree.nodes > MOST_NODES || tree.cost > MOST_COST || tree.loads > MOST_ROOT_LOADS ||
+           tree.literals > MOST_LITERALS;
 }
 
 static void cut_largest_operand(Chooser *chooser, const Node *node) {

@@ -157,8 +157,8 @@ static int by_start(const void *a, const void *b) {
                                          : first->port - second->port;
 }
 
-/* Gives two ports that share memory, one of which a run writes. */
-static bool find_overlap(fg_program *program, Port **first, Port **second) {
+/* Puts the ports' memory into `spans`, in order, and gives their number. */
+static int sort_spans(fg_program *program) {
     int count = 0;
     for (int port = 0; port < program->port_count; port++) {
         const fg_tensor *tensor = fgi_port_tensor(&program->ports[port]);
@@ -168,9 +168,33 @@ static bool find_overlap(fg_program *program, Port **first, Port **second) {
         }
     }
     qsort(program->spans, (size_t)count, sizeof(Span), by_start);
+    return count;
+}
+
+/* An output that was fed back as an input gives up its storage, and gets another. */
+static void release_fed_back(fg_program *program, int count) {
+    uintptr_t farthest = 0;
+    for (int i = 0; i < count; i++) {
+        const Span span = program->spans[i];
+        Port *port = &program->ports[span.port];
+        const bool shared =
+            farthest > span.start || (i + 1 < count && program->spans[i + 1].start < span.end);
+        if (shared && !port->bound) {
+            fgi_tensor_release(port->own);
+            port->own = NULL;
+        }
+        farthest = span.end > farthest ? span.end : farthest;
+    }
+}
+
+/* Gives two bound ports that share memory, one of which a run writes. */
+static bool find_overlap(fg_program *program, int count, Port **first, Port **second) {
     Span farthest[2] = {{0}}; /* of those so far that are only read, and that are written */
     for (int i = 0; i < count; i++) {
         const Span span = program->spans[i];
+        if (!program->ports[span.port].bound) {
+            continue;
+        }
         const bool written = program->ports[span.port].written;
         const Span other = written && farthest[0].end > farthest[1].end ? farthest[0] : farthest[1];
         if (other.end > span.start) {
@@ -186,17 +210,13 @@ static bool find_overlap(fg_program *program, Port **first, Port **second) {
 static fg_status separate_ports(fg_program *program, fg_error **error) {
     Port *first = NULL;
     Port *second = NULL;
-    while (find_overlap(program, &first, &second)) {
-        /* An output that was fed back as an input gives up its storage, and gets another. */
-        Port *unbound = !first->bound ? first : !second->bound ? second : NULL;
-        if (!unbound) {
-            return fgi_fail(error, FG_ERROR_ARGUMENT,
-                            "the tensors bound to %s '%s' and %s '%s' overlap, and a run writes to "
-                            "one of them",
-                            role_name(first), first->name, role_name(second), second->name);
-        }
-        fgi_tensor_release(unbound->own);
-        unbound->own = NULL;
+    const int count = sort_spans(program);
+    release_fed_back(program, count);
+    if (find_overlap(program, count, &first, &second)) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "the tensors bound to %s '%s' and %s '%s' overlap, and a run writes to "
+                        "one of them",
+                        role_name(first), first->name, role_name(second), second->name);
     }
     return FG_OK;
 }
@@ -209,11 +229,14 @@ static fg_status provide_port(fg_program *program, int number, fg_error **error)
     if (port->bound && !fgi_same_shape(port->bound->shape, shape)) {
         return wrong_tensor(program, port, shape, port->bound, error);
     }
-    if (port->bound ? port->bound->staged : port->role == FG_ROLE_OUTPUT) {
-        FGI_TRY(provide(program->recipe->context, &port->own, port->node->dtype, shape, error));
-    } else {
+    const bool needs_own = port->bound ? port->bound->staged : port->role == FG_ROLE_OUTPUT;
+    if (!needs_own || (port->bound && port->lent)) {
         fgi_tensor_release(port->own);
         port->own = NULL;
+    }
+    port->lent = !port->bound;
+    if (needs_own) {
+        FGI_TRY(provide(program->recipe->context, &port->own, port->node->dtype, shape, error));
     }
     program->staged |= port->bound && port->bound->staged;
     plan->addresses[number] = port->own ? port->own->data : port->bound ? port->bound->data : NULL;

@@ -13,6 +13,7 @@ typedef struct Port {
     bool written;
     fg_tensor *bound;
     fg_tensor *own; /* an unbound output's storage, or the device's copy of a staged tensor */
+    bool lent;      /* `own` is of the first kind, so the caller may hold it */
 } Port;
 
 /* The memory of a port. */

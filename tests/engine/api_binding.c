@@ -254,12 +254,50 @@ static void tensors_are_saved_loaded_and_converted(void **state) {
                   "i16[3] 0");
 }
 
+static void an_old_output_is_not_used_to_stage_a_new_one(void **state) {
+    (void)state;
+    fg_program *program = compile_text(
+        device(),
+        "x = input f32[4]\noutput y = add(x, slice(x, starts=[3], ends=[-5], steps=[-1]))",
+        "enable_graph_kernel=false");
+    bind_values(program, "x", "f32[4] 1 2 3 5");
+    run(program);
+    fg_tensor *first =
+        own_tensor(fg_tensor_retain(MUST(fg_program_output(program, "y", &failure))));
+    Array second = array_of("f32[4] 0");
+    MUST(fg_program_bind(program, "x", first, &failure));
+    MUST(fg_program_bind_output(program, "y", wrap_four(second.data, FG_MEMORY_HOST), &failure));
+    run(program);
+    MUST(fg_program_wait(program, &failure));
+    Array want = array_of("f32[4] 12 10 10 12");
+    expect_same(&second, &want);
+    expect_tensor(first, "f32[4] 6 5 5 6");
+}
+
+static void several_outputs_are_fed_back_at_once(void **state) {
+    (void)state;
+    fg_program *program = compile_text(
+        device(), "a = input i32[4]\nb = input i32[4]\noutput c = b, d = add(a, b)", NULL);
+    bind_values(program, "a", "i32[4] 0");
+    bind_values(program, "b", "i32[4] 1");
+    run(program);
+    for (int step = 0; step < 5; step++) {
+        fg_tensor *outputs[] = {MUST(fg_program_output(program, "c", &failure)),
+                                MUST(fg_program_output(program, "d", &failure))};
+        MUST(fg_program_call(program, 2, (const char *[]){"a", "b"}, outputs, &failure));
+    }
+    expect_output(program, "c", "i32[4] 8");
+    expect_output(program, "d", "i32[4] 13");
+}
+
 void add_binding_tests(void) {
     ADD_TEST(a_binding_lasts_until_it_is_replaced);
     ADD_TEST(an_output_goes_to_the_callers_tensor);
+    ADD_TEST(an_old_output_is_not_used_to_stage_a_new_one);
     ADD_TEST(an_output_may_not_overlap_another_binding);
     ADD_TEST(wrapped_host_memory_is_read_and_written_at_each_run);
     ADD_TEST(any_byte_but_zero_is_true);
+    ADD_TEST(several_outputs_are_fed_back_at_once);
     ADD_TEST(several_kernels_follow_new_bindings);
     ADD_TEST(ports_describe_the_program);
     ADD_TEST(sizes_come_from_the_bound_tensors);

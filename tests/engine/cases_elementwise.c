@@ -120,10 +120,24 @@ static void the_cache_tells_operands_apart(void **state) {
                  parse_arrays("y f32[1] 32"), &(Case){.kernels = 1});
 }
 
+/* The numbers that feed an approximate op are launch arguments, if no load does. */
+static void a_kernel_never_takes_too_many_arguments(void **state) {
+    (void)state;
+    Text text = {.arena = test_arena()};
+    fgi_text_add(&text, "v0 = iota(shape=[5], axis=0, dtype=f32)\n");
+    for (int i = 1; i <= 500; i++) {
+        fgi_text_add(&text, "v%d = add(v%d, %de-6)\n", i, i - 1, i);
+    }
+    Script *script = read_script(text_of("%soutput y = tanh(v500)", fgi_text(&text)), NULL);
+    expect_results(run_script(device(), script, FUSED).results,
+                   run_script(reference(), script, FUSED).results, 1e-6);
+}
+
 void add_elementwise_cases(void) {
     ADD_TABLE(check_case, cases);
     ADD_TEST(an_f64_constant_keeps_every_bit);
     ADD_TEST(a_misaligned_pointer_follows_an_aligned_one);
+    ADD_TEST(a_kernel_never_takes_too_many_arguments);
     ADD_TEST(a_broadcast_with_wide_indices_repeats_every_row);
     ADD_TEST(six_hundred_inputs_add_up);
     ADD_TEST(the_cache_tells_operands_apart);

@@ -10,8 +10,16 @@ static const Case mistakes[] = {
     {"an_edge_around_a_gather_makes_no_cycle", "x f32[4] 1 2 3 4; i i32[4] 3 2 1 0",
      "a = mul(x, 2)\nb = add(a, 1)\nc = gather(b, i)\noutput a, b, d = add(a, c)",
      .want = "a f32[4] 2 4 6 8; b f32[4] 3 5 7 9; d f32[4] 11"},
+    {"a_long_concat_is_whole_before_any_reader_runs", "x i32[2] 1 2",
+     "s = add(x, reduce_max(x))\nt = add(s, reduce_min(slice(s, starts=[1], ends=[2])))\n"
+     "c = concat(x, s, t, x, x, x, x, x, t, axis=0)\n"
+     "output a = slice(c, starts=[2], ends=[6]), b = slice(c, starts=[15], ends=[18])",
+     .want = "a i32[4] 3 4 7 8; b i32[3] 2 7 8"},
     {"padding_is_not_passed_through_the_producer", "x f32[2] 0",
      "output y = pad(exp(x), before=[0], after=[1])", "y f32[3] 1 1 0", .kernels = 1},
+    {"another_reader_does_not_part_two_reductions_of_the_same_rows", "x f32[600,1024]",
+     "output a = reduce_min(x, axes=[1]), t = transpose(x), b = reduce_max(x, axes=[1])",
+     .kernels = 2},
     {"sums_of_empty_tensors", "a f32[3,4,0,5]; b f32[5,0]",
      "output y = reduce_sum(a, axes=[1]), z = reduce_sum(b, axes=[1])",
      .want = "y f32[3,0,5]; z f32[5] 0"},
@@ -144,11 +152,30 @@ static void the_first_nan_of_a_long_row_wins(void **state) {
     check_script(script, parse_arrays("y i64[2] 40003 33333; z f32[2] nan 1"), &(Case){0});
 }
 
+/* `a20` has as many loads as may be, and gains one when `c9` is stored to make `b` smaller. */
+static void a_full_expression_survives_a_later_cut_beneath_it(void **state) {
+    (void)state;
+    Text text = {.arena = test_arena()};
+    fgi_text_add(&text, "d0 = iota(shape=[4], axis=0, dtype=f32)\nc0 = add(d0, 0.5)\n");
+    for (int i = 0; i < 9; i++) {
+        fgi_text_add(&text, "c%d = sin(c%d)\nd%d = sin(d%d)\n", i + 1, i, i + 1, i);
+    }
+    fgi_text_add(&text, "a0 = neg(c9)\n");
+    for (int i = 0; i < 20; i++) {
+        fgi_text_add(&text, "x%d = input f32[4,16]\na%d = add(a%d, reduce_max(x%d, axes=[1]))\n", i,
+                     i + 1, i, i);
+    }
+    Script *script = read_script(text_of("%soutput a20, b = add(c9, d9)", fgi_text(&text)), NULL);
+    expect_results(run_script(device(), script, FUSED).results,
+                   run_script(reference(), script, FUSED).results, 1e-5);
+}
+
 void add_reduction_cases(void) {
     ADD_TABLE(check_case, mistakes);
     ADD_TABLE(check_case, single_kernels);
     ADD_TEST(a_broadcast_is_reshaped_and_transposed);
     ADD_TEST(a_parameter_takes_its_own_transpose);
+    ADD_TEST(a_full_expression_survives_a_later_cut_beneath_it);
     ADD_TEST(many_small_tensors_concatenate);
     ADD_TEST(a_long_mean_with_wide_indices_is_accurate);
     ADD_TEST(softmax_finds_one_finite_element_at_the_end);

@@ -131,19 +131,29 @@ INLINE void fg_store_bits(u32 *words, u64 first, vbool mask) {
 #if defined(__SSE2__)
 #define fg_stream(T, to, value)                                                                    \
     if ((u64)(to) % sizeof(T) == 0) {                                                              \
-        __asm__(STREAM_STORE : "=m"(*(T *)(to)) : "v"(value));                                     \
+        STREAM_PARTS(T, to, value, (sizeof(T) < STREAM_BYTES ? sizeof(T) : STREAM_BYTES))          \
     } else if (sizeof(T) > 16 && (u64)(to) % 16 == 0) {                                            \
-        typedef u32 Part __attribute__((vector_size(16)));                                         \
-        const union {                                                                              \
-            T whole;                                                                               \
-            Part parts[sizeof(T) / 16];                                                            \
-        } split_ = {value};                                                                        \
-        _Pragma("GCC unroll 4") for (u64 i_ = 0; i_ < sizeof(T) / 16; i_++) {                      \
-            __asm__(STREAM_STORE : "=m"(((Part *)(to))[i_]) : "v"(split_.parts[i_]));              \
-        }                                                                                          \
+        STREAM_PARTS(T, to, value, 16)                                                             \
     } else {                                                                                       \
         fg_store(T, to, value);                                                                    \
     }
+#define STREAM_PARTS(T, to, value, bytes)                                                          \
+    typedef u32 Part __attribute__((vector_size(bytes)));                                          \
+    const union {                                                                                  \
+        T whole;                                                                                   \
+        Part parts[sizeof(T) / bytes];                                                             \
+    } split_ = {value};                                                                            \
+    _Pragma("GCC unroll 4") for (u64 i_ = 0; i_ < sizeof(T) / bytes; i_++) {                       \
+        __asm__(STREAM_STORE : "=m"(((Part *)(to))[i_]) : "v"(split_.parts[i_]));                  \
+    }
+/* The compiler may be held to narrower registers than the processor has. */
+#if defined(__AVX512F__)
+#define STREAM_BYTES 64
+#elif defined(__AVX__)
+#define STREAM_BYTES 32
+#else
+#define STREAM_BYTES 16
+#endif
 #if defined(__AVX__)
 #define STREAM_STORE "vmovntps %1, %0"
 #else
