@@ -210,8 +210,7 @@ static Instance instantiate(Emitter *emitter, int group) {
 
 /* ---- Functions ---- */
 
-/* Every @ in the text becomes the symbol, which ends in a hash of the text. */
-static const Function *name_function(Arena *arena, const char *stem, const char *text, int family) {
+const Function *fgi_name_function(Arena *arena, const char *stem, const char *text, int family) {
     Function *function = FGI_NEW(arena, Function, 1);
     const uint64_t hash = fgi_hash_bytes((uint64_t)family, text, strlen(text));
     function->symbol = fgi_format(arena, "%s_%012" PRIx64, stem, hash >> 16);
@@ -269,8 +268,8 @@ static const Function *standalone(Emitter *emitter, Body *body) {
             fgi_text_add(&text, "void @(const u64 *words, u64 first, u64 last) {\n");
         }
         fgi_text_add(&text, "%s}\n", body->text);
-        body->alone = name_function(emitter->arena, symbol_stem(emitter->scratch, body->ops),
-                                    fgi_text(&text), body->family);
+        body->alone = fgi_name_function(emitter->arena, symbol_stem(emitter->scratch, body->ops),
+                                        fgi_text(&text), body->family);
     }
     return body->alone;
 }
@@ -313,7 +312,7 @@ static const Function *packed_function(Emitter *emitter, const Pack *pack, int c
                      i, pack->bodies[i]->unpacked);
     }
     fgi_text_add(&text, "    }\n}\n");
-    return name_function(emitter->arena, "horizontal", fgi_text(&text), CUDA_FAMILY);
+    return fgi_name_function(emitter->arena, "horizontal", fgi_text(&text), CUDA_FAMILY);
 }
 
 /* The table that fg_find_domain searches, then each domain's arguments. */
@@ -345,6 +344,12 @@ static Call packed_call(Emitter *emitter, const Pack *pack) {
 }
 
 /* ---- Launches ---- */
+
+int fgi_threads_worth(const Emitter *emitter, double work_ns, int64_t blocks) {
+    const int64_t most = fgi_min(blocks, emitter->target->processors);
+    return (int)(work_ns < thread_ns * (double)most ? 1 + (int64_t)(work_ns / thread_ns / 2)
+                                                    : most);
+}
 
 static void add_launch(Emitter *emitter, const Pack *pack) {
     Arena *arena = emitter->arena;
@@ -379,10 +384,7 @@ static void add_launch(Emitter *emitter, const Pack *pack) {
         FGI_PUSH(arena, launch.calls, call);
     }
     if (!gpu) {
-        const int64_t most = fgi_min(blocks, emitter->target->processors);
-        launch.threads =
-            (int)(work_ns < thread_ns * (double)most ? 1 + (int64_t)(work_ns / thread_ns / 2)
-                                                     : most);
+        launch.threads = fgi_threads_worth(emitter, work_ns, blocks);
     }
     FGI_PUSH(arena, emitter->launches, launch);
     fgi_arena_free(emitter->scratch);

@@ -59,4 +59,9 @@ typedef struct Emitter {
 /* Appends the launches for groups that do not depend on each other: one, where they fit. */
 void fgi_emit_launches(Emitter *emitter, const IntList *groups);
 
+/* Every @ in the text becomes the symbol, which is the stem and a hash of the text. */
+const Function *fgi_name_function(Arena *arena, const char *stem, const char *text, int family);
+/* The CPU threads that so much work, in so many blocks, is worth. */
+int fgi_threads_worth(const Emitter *emitter, double work_ns, int64_t blocks);
+
 #endif

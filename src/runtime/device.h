@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "codegen/target.h"
+#include "runtime/product.h"
 
 typedef struct Device Device;
 
@@ -21,8 +22,9 @@ typedef struct Part {
     int64_t blocks;
 } Part;
 
-/* A launch, or a copy within the device's memory if it has no parts. */
+/* A launch, a matrix product, or with neither a copy within the device's memory. */
 typedef struct Command {
+    Product *product;
     int part_count;
     Part *parts;
     int threads; /* GPU: in a block. CPU: the most that the work is worth. */
@@ -56,6 +58,14 @@ typedef struct DeviceOps {
                       fg_error **error);
     /* Safe while queued work still uses the module. */
     void (*unload)(Device *device, void *module);
+
+    /* Whether there is a library for products of that type, opening it on first use. Without one,
+     * they become generated kernels. */
+    bool (*multiplies)(Device *device, fg_dtype dtype);
+    /* Chooses the algorithm and the size of its workspace. */
+    fg_status (*prepare_product)(Device *device, Product *product, fg_error **error);
+    /* Safe while queued work still uses it, and on one that was never prepared. */
+    void (*release_product)(Device *device, Product *product);
 
     /* Queues the commands in order, without allocating or waiting. `replay` is NULL, or was made
      * for these commands. */
