@@ -20,7 +20,14 @@ m_dep = cc.find_library('m', required: false)
 dl_dep = dependency('dl')
 threads_dep = dependency('threads')
 openmp_dep = dependency('openmp', required: get_option('openmp'))
+json_dep = dependency('jansson', required: get_option('json'))
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
+
+# Only the header is needed here: the library is opened on first use.
+have_blas = get_option('blas').require(
+  cc.has_header_symbol('cblas.h', 'cblas_sgemm'),
+  error_message: 'no cblas.h',
+).allowed()
 
 # Only the toolkit's headers are needed here: its libraries are opened on first use.
 cuda_path = get_option('toolkit')
@@ -37,8 +44,14 @@ have_cuda = get_option('cuda').require(
   and cc.has_header_symbol('cuda_runtime_api.h', 'cudaLibraryLoadData', args: cuda_arguments),
   error_message: 'no CUDA toolkit 12.8 or later in ' + cuda_path + '; set -Dtoolkit',
 ).allowed()
+have_cublaslt = have_cuda and cc.has_header_symbol('cublasLt.h', 'cublasLtMatmul', args: cuda_arguments)
 cuda_headers_dep = declare_dependency(compile_args: cuda_arguments)
 cuda_library_dir = cuda_path / (fs.is_dir(cuda_path / 'lib64') ? 'lib64' : 'lib')
+
+feature_arguments = []
+foreach name, found : {'BLAS': have_blas, 'CUBLASLT': have_cublaslt, 'JSON': json_dep.found()}
+  feature_arguments += found ? ['-DFG_HAVE_' + name] : []
+endforeach
 
 public_include = include_directories('include')
 subdir('src')
@@ -48,4 +61,14 @@ if cmocka_dep.found()
   subdir('tests')
 endif
 
-summary({'CUDA': have_cuda, 'OpenMP': openmp_dep.found(), 'tests': cmocka_dep.found()}, bool_yn: true)
+summary(
+  {
+    'CUDA': have_cuda,
+    'cuBLASLt': have_cublaslt,
+    'BLAS': have_blas,
+    'OpenMP': openmp_dep.found(),
+    'JSON': json_dep.found(),
+    'tests': cmocka_dep.found(),
+  },
+  bool_yn: true,
+)

@@ -2,7 +2,7 @@
 # Sourced by ./dev: finds out which packages are missing, and installs them where it may.
 # shellcheck disable=SC2034 # ./dev reads these variables
 
-build_packages=(meson ninja-build pkg-config gcc libc6-dev)
+build_packages=(meson ninja-build pkg-config gcc libc6-dev libopenblas-openmp-dev libjansson-dev)
 test_packages=(g++ libcmocka-dev)
 lint_packages=(clang clang-format clang-tidy libomp-dev shellcheck python3-venv)
 python_linters=(ruff==0.17.8 mypy==2.5.0)
@@ -25,6 +25,8 @@ have() {
     g++) command -v g++ || command -v c++ ;;
     libc6-dev) "$(c_compiler)" -E -x c - <<<'#include <stdio.h>' ;;
     libomp-dev) clang -fopenmp -E -x c - <<<'#include <omp.h>' ;;
+    libopenblas-openmp-dev) "$(c_compiler)" -E -x c - <<<'#include <cblas.h>' ;;
+    libjansson-dev) pkg-config --exists jansson ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     *) command -v "$1" ;;

@@ -120,11 +120,11 @@ sources += custom_target(
 )
 
 private_include = include_directories('.')
-library_deps = [m_dep, dl_dep, threads_dep, openmp_dep]
+library_deps = [m_dep, dl_dep, threads_dep, openmp_dep, json_dep]
 libraries = both_libraries(
   'fusegraph',
   sources,
-  c_args: ['-DFG_CUDA_LIBRARY_DIR="@0@"'.format(cuda_library_dir)],
+  c_args: ['-DFG_CUDA_LIBRARY_DIR="@0@"'.format(cuda_library_dir)] + feature_arguments,
   include_directories: [public_include, private_include],
   dependencies: library_deps + (have_cuda ? [cuda_headers_dep] : []),
   gnu_symbol_visibility: 'hidden',
@@ -138,4 +138,8 @@ fusegraph_dep = declare_dependency(
   include_directories: public_include,
   dependencies: library_deps,
 )
-internal_dep = declare_dependency(dependencies: fusegraph_dep, include_directories: private_include)
+internal_dep = declare_dependency(
+  compile_args: feature_arguments,
+  dependencies: fusegraph_dep,
+  include_directories: private_include,
+)
