@@ -146,6 +146,13 @@ FG_API fg_value *fg_pad(fg_graph *g, fg_value *x, int count, const int64_t *befo
                         const int64_t *after, double value);
 /* As NumPy's take. An index out of range gives 0, and FG_ERROR_INDEX from the next wait or read. */
 FG_API fg_value *fg_gather(fg_graph *g, fg_value *x, fg_value *indices, int64_t axis);
+/* x with `updates` in the places that gather would read; they broadcast to the shape it would give.
+ * Of repeated indices the last wins. One out of range is skipped, and reported as gather's is. */
+FG_API fg_value *fg_scatter(fg_graph *g, fg_value *x, fg_value *indices, fg_value *updates,
+                            int64_t axis);
+/* The same, but every update is added. Floats are summed in f64, in the order of the indices. */
+FG_API fg_value *fg_scatter_add(fg_graph *g, fg_value *x, fg_value *indices, fg_value *updates,
+                                int64_t axis);
 /* Each element's position along `axis`. */
 FG_API fg_value *fg_iota(fg_graph *g, int rank, const int64_t *shape, int64_t axis, fg_dtype dtype);
 /* The extent of an axis, as an i64 scalar. */
@@ -190,6 +197,33 @@ FG_API fg_value *fg_layer_norm(fg_graph *g, fg_value *x, fg_value *weight, fg_va
                                double eps);
 /* x / sqrt(mean(x * x) + eps) * weight over the last axis. `weight` may be NULL. */
 FG_API fg_value *fg_rms_norm(fg_graph *g, fg_value *x, fg_value *weight, double eps);
+
+/* ---- Products ---- */
+
+/* The matrix product over the last two axes, as NumPy's: earlier axes broadcast, and an operand of
+ * rank 1 is a row (a) or a column (b). */
+FG_API fg_value *fg_matmul(fg_graph *g, fg_value *a, fg_value *b);
+
+/* ---- Random numbers ----
+ *
+ * These are pure functions, with the same bits on every device. `seed` and `step` are integer
+ * scalars: advance the step for new numbers, and give each op of a graph its own `stream`. */
+
+/* Floats drawn evenly from [0, 1). */
+FG_API fg_value *fg_random_uniform(fg_graph *g, fg_value *seed, fg_value *step, int rank,
+                                   const int64_t *shape, int64_t stream, fg_dtype dtype);
+/* Zeroes each element with probability `rate`, in [0, 1), and scales the rest by 1 / (1 - rate). */
+FG_API fg_value *fg_dropout(fg_graph *g, fg_value *x, fg_value *seed, fg_value *step, double rate,
+                            int64_t stream);
+
+/* ---- Gradients ---- */
+
+/* The gradient of `loss`, a float scalar, with respect to each of `count` float values of any kind.
+ * Stores them in `gradients` unless that is NULL, and returns the first. Graph mode only. */
+FG_API fg_value *fg_grad(fg_graph *g, fg_value *loss, int count, fg_value *const *arguments,
+                         fg_value **gradients);
+/* x, but no gradient flows back through it. */
+FG_API fg_value *fg_stop_gradient(fg_graph *g, fg_value *x);
 
 #ifdef __cplusplus
 }

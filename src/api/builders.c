@@ -121,7 +121,10 @@ static fg_status add_nodes(Request *request, fg_error **error) {
         break;
     }
     request->result = value_of(graph, id);
-    request->result->second = fgi_ops[request->op].results > 1 ? value_of(graph, id + 1) : NULL;
+    fg_value *last = request->result;
+    for (int i = 1; i < fgi_result_count(request->op, request->operand_count); i++) {
+        last = last->second = value_of(graph, id + i);
+    }
     return FG_OK;
 }
 

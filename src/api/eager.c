@@ -327,6 +327,11 @@ static fg_status assign(Request *request, fg_error **error) {
 }
 
 fg_status fgi_eager_build(Request *request, fg_error **error) {
+    if (request->op == OP_GRAD) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "grad needs graph mode: an eager graph keeps no record of the ops that "
+                        "made the loss");
+    }
     switch (request->kind) {
     case REQUEST_LEAF:
     case REQUEST_TENSOR:

@@ -1,6 +1,8 @@
 /* The typed builder of each op. */
 #include "api/handles.h"
 
+#include <stdlib.h>
+
 static fg_value *apply(fg_graph *g, Op op, int count, fg_value *const *operands,
                        int attribute_count, const Attribute *attributes) {
     Request request = {
@@ -69,6 +71,7 @@ UNARY(sigmoid, OP_SIGMOID)
 UNARY(silu, OP_SILU)
 UNARY(softplus, OP_SOFTPLUS)
 UNARY(flatten, OP_FLATTEN)
+UNARY(stop_gradient, OP_STOP_GRADIENT)
 
 BINARY(add, OP_ADD)
 BINARY(sub, OP_SUB)
@@ -97,6 +100,7 @@ BINARY(bitwise_or, OP_BITWISE_OR)
 BINARY(bitwise_xor, OP_BITWISE_XOR)
 BINARY(shift_left, OP_SHIFT_LEFT)
 BINARY(shift_right, OP_SHIFT_RIGHT)
+BINARY(matmul, OP_MATMUL)
 
 REDUCTION(reduce_sum, OP_REDUCE_SUM)
 REDUCTION(reduce_mean, OP_REDUCE_MEAN)
@@ -182,6 +186,17 @@ fg_value *fg_gather(fg_graph *g, fg_value *x, fg_value *indices, int64_t axis) {
                  (Attribute[]){fgi_int_attribute(axis)});
 }
 
+fg_value *fg_scatter(fg_graph *g, fg_value *x, fg_value *indices, fg_value *updates, int64_t axis) {
+    return apply(g, OP_SCATTER, 3, (fg_value *[]){x, indices, updates}, 1,
+                 (Attribute[]){fgi_int_attribute(axis)});
+}
+
+fg_value *fg_scatter_add(fg_graph *g, fg_value *x, fg_value *indices, fg_value *updates,
+                         int64_t axis) {
+    return apply(g, OP_SCATTER_ADD, 3, (fg_value *[]){x, indices, updates}, 1,
+                 (Attribute[]){fgi_int_attribute(axis)});
+}
+
 fg_value *fg_iota(fg_graph *g, int rank, const int64_t *shape, int64_t axis, fg_dtype dtype) {
     const Attribute attributes[] = {fgi_list_attribute(rank, shape), fgi_int_attribute(axis),
                                     fgi_int_attribute(dtype)};
@@ -222,4 +237,49 @@ fg_value *fg_layer_norm(fg_graph *g, fg_value *x, fg_value *weight, fg_value *bi
 fg_value *fg_rms_norm(fg_graph *g, fg_value *x, fg_value *weight, double eps) {
     return apply(g, OP_RMS_NORM, weight ? 2 : 1, (fg_value *[]){x, weight}, 1,
                  (Attribute[]){real_attribute(eps)});
+}
+
+fg_value *fg_random_uniform(fg_graph *g, fg_value *seed, fg_value *step, int rank,
+                            const int64_t *shape, int64_t stream, fg_dtype dtype) {
+    const Attribute attributes[] = {fgi_list_attribute(rank, shape), fgi_int_attribute(stream),
+                                    fgi_int_attribute(dtype)};
+    return apply(g, OP_RANDOM_UNIFORM, 2, (fg_value *[]){seed, step}, FGI_COUNT(attributes),
+                 attributes);
+}
+
+fg_value *fg_dropout(fg_graph *g, fg_value *x, fg_value *seed, fg_value *step, double rate,
+                     int64_t stream) {
+    return apply(g, OP_DROPOUT, 3, (fg_value *[]){x, seed, step}, 2,
+                 (Attribute[]){real_attribute(rate), fgi_int_attribute(stream)});
+}
+
+static fg_value *apply_grad(fg_graph *g, fg_value *loss, int count, fg_value *const *arguments) {
+    if (count < 1 || count > MAX_NODES || !arguments) {
+        fgi_error_set(&g->error, FG_ERROR_ARGUMENT, "grad needs 1 to %d arguments, but got %d%s",
+                      MAX_NODES, count, arguments ? "" : " at NULL");
+        return &g->poison;
+    }
+    fg_value **operands = calloc((size_t)count + 1, sizeof(fg_value *));
+    if (!operands) {
+        fgi_error_set(&g->error, FG_ERROR_MEMORY, "out of memory");
+        return &g->poison;
+    }
+    operands[0] = loss;
+    for (int i = 0; i < count; i++) {
+        operands[i + 1] = arguments[i];
+    }
+    fg_value *first = apply(g, OP_GRAD, count + 1, operands, 0, NULL);
+    free(operands);
+    return first;
+}
+
+fg_value *fg_grad(fg_graph *g, fg_value *loss, int count, fg_value *const *arguments,
+                  fg_value **gradients) {
+    fg_value *first = g ? apply_grad(g, loss, count, arguments) : NULL;
+    fg_value *next = first;
+    for (int i = 0; gradients && i < count; i++) {
+        gradients[i] = next;
+        next = next && next->second ? next->second : next;
+    }
+    return first;
 }

@@ -66,12 +66,6 @@ static fg_status read_version(Reader *reader, fg_error **error) {
 
 /* ---- Definitions ---- */
 
-/* A name on the left of '='. */
-typedef struct Target {
-    const char *at;
-    const char *name; /* in the graph's arena; NULL for '_' */
-} Target;
-
 static void label(Graph *graph, NodeId id, const char *name) {
     Node *node = &graph->nodes.items[id];
     if (!node->name && node->op != OP_NUMBER) {
@@ -189,18 +183,18 @@ static fg_status wrong_name_count(const Reader *reader, const char *at, Results 
                        count);
 }
 
-/* Counts all the names before '=', and keeps as many as an op can have results. */
-static fg_status read_targets(Reader *reader, Target targets[MAX_RESULTS], int *count,
-                              fg_error **error) {
+/* Reads the names before '=' into reader->targets. */
+static fg_status read_targets(Reader *reader, fg_error **error) {
     Lexer *lexer = &reader->lexer;
+    reader->targets.count = 0;
     do {
         Target target = {0};
-        FGI_TRY(read_target(reader, *count ? "a name" : "a statement", &target, error));
+        FGI_TRY(
+            read_target(reader, reader->targets.count ? "a name" : "a statement", &target, error));
         FGI_TRY(check_new(reader, target, error));
-        if (*count < MAX_RESULTS) {
-            targets[*count] = target;
-        }
-        if (++*count == 1 && target.name && (fgi_at_name(lexer) || fgi_at_symbol(lexer, '('))) {
+        FGI_PUSH(reader->scratch, reader->targets, target);
+        if (reader->targets.count == 1 && target.name &&
+            (fgi_at_name(lexer) || fgi_at_symbol(lexer, '('))) {
             static const char *const words[] = {"output", "assign"};
             const char *nearest = fgi_nearest(target.name, FGI_COUNT(words), words);
             return fgi_fail_at(lexer, target.at, error, FG_ERROR_IO,
@@ -213,9 +207,9 @@ static fg_status read_targets(Reader *reader, Target targets[MAX_RESULTS], int *
 }
 
 static fg_status read_definition(Reader *reader, fg_error **error) {
-    Target targets[MAX_RESULTS] = {{0}};
-    int count = 0;
-    FGI_TRY(read_targets(reader, targets, &count, error));
+    FGI_TRY(read_targets(reader, error));
+    const Target *targets = reader->targets.items;
+    const int count = reader->targets.count;
     Results results = {.count = 1};
     FGI_TRY(at_leaf(reader) ? read_leaf(reader, targets[0], &results.first, error)
                             : fgi_read_expression(reader, &results, error));

@@ -13,6 +13,12 @@ typedef struct OpenCall {
     int first_operand; /* its place in Reader.operands */
 } OpenCall;
 
+/* A name on the left of '='. */
+typedef struct Target {
+    const char *at;
+    const char *name; /* in the graph's arena; NULL for '_' */
+} Target;
+
 typedef struct Reader {
     Graph *graph;
     Arena *scratch;
@@ -30,6 +36,7 @@ typedef struct Reader {
     FGI_LIST(OpenCall) calls;
     IntList operands;
     FGI_LIST(int64_t) integers; /* the last list that fgi_read_integers read */
+    FGI_LIST(Target) targets;   /* of the definition being read */
 } Reader;
 
 /* ---- read_attributes.c ---- */

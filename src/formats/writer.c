@@ -94,7 +94,8 @@ static bool is_next_result(const Node *node, const Node *next) {
     const size_t operand_bytes = (size_t)node->operand_count * sizeof(NodeId);
     return next->op == node->op && next->result == node->result + 1 &&
            next->operand_count == node->operand_count &&
-           (operand_bytes == 0 || memcmp(next->operands, node->operands, operand_bytes) == 0) &&
+           (operand_bytes == 0 || next->operands == node->operands ||
+            memcmp(next->operands, node->operands, operand_bytes) == 0) &&
            (next->attributes == node->attributes || fgi_attribute_count(node->op) == 0);
 }
 
@@ -130,7 +131,7 @@ static void write_op(Writer *writer, NodeId first, int count) {
     Text *text = &writer->text;
     const Node *node = fgi_node(writer->graph, first);
     const size_t line_start = text->length;
-    for (int result = 0; result < fgi_ops[node->op].results; result++) {
+    for (int result = 0; result < fgi_result_count(node->op, node->operand_count); result++) {
         const int place = result - node->result;
         fgi_spell(text, result ? ", " : "");
         if (place >= 0 && place < count) {

@@ -144,7 +144,7 @@ static const Attribute *copy_attributes(Arena *arena, int count, const Attribute
 fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *operands,
                           const Attribute *attributes, NodeId *id, fg_error **error) {
     const OpInfo *info = &fgi_ops[op];
-    const int result_count = info->results;
+    const int result_count = fgi_result_count(op, operand_count);
     Attribute completed[MAX_ATTRIBUTES];
     int attribute_count = 0;
     for (int i = 0; info->attributes[i].name; i++) {
@@ -159,32 +159,29 @@ fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *
     FGI_TRY(fgi_check_application(graph, &node, graph->nodes.count, error));
     FGI_TRY(check_room(graph, result_count, error));
 
-    Node results[MAX_RESULTS];
-    int64_t dims[MAX_RESULTS][FG_MAX_RANK];
+    /* The results lie past the end of the list until nothing more can fail. */
+    Arena *arena = graph->arena;
+    while (graph->nodes.capacity - graph->nodes.count < result_count) {
+        graph->nodes.items =
+            fgi_list_grow(arena, graph->nodes.items, &graph->nodes.capacity, sizeof(Node));
+    }
+    Node *results = graph->nodes.items + graph->nodes.count;
     for (int i = 0; i < result_count; i++) {
+        int64_t dims[FG_MAX_RANK];
         results[i] = node;
         results[i].result = i;
-        FGI_TRY(fgi_infer(graph, &results[i], dims[i], error));
+        FGI_TRY(fgi_infer(graph, &results[i], dims, error));
+        if (results[i].shape.dims == dims) {
+            results[i].shape = fgi_copy_shape(arena, results[i].shape);
+        }
     }
-
-    Arena *arena = graph->arena;
     node.operands = fgi_copy(arena, operands, (size_t)operand_count, sizeof *operands);
     node.attributes = copy_attributes(arena, attribute_count, completed);
     for (int i = 0; i < result_count; i++) {
         results[i].operands = node.operands;
         results[i].attributes = node.attributes;
-        if (results[i].shape.dims == dims[i]) {
-            results[i].shape = fgi_copy_shape(arena, results[i].shape);
-        }
     }
-    /* Growing first leaves nothing that could fail between one result and the next. */
-    if (graph->nodes.capacity - graph->nodes.count < result_count) {
-        graph->nodes.items =
-            fgi_list_grow(arena, graph->nodes.items, &graph->nodes.capacity, sizeof(Node));
-    }
-    for (int i = 0; i < result_count; i++) {
-        graph->nodes.items[graph->nodes.count++] = results[i];
-    }
+    graph->nodes.count += result_count;
     *id = node.origin;
     return FG_OK;
 }

@@ -106,12 +106,18 @@ unsigned fgi_reduced_axes(const Graph *graph, const Node *node);
 void fgi_slice_ranges(const Graph *graph, const Node *node, int64_t starts[FG_MAX_RANK],
                       int64_t steps[FG_MAX_RANK]);
 
-/* ---- Whole graphs (specialise.c, verify.c) ---- */
+/* ---- Whole graphs (specialise.c, differentiate.c, verify.c) ---- */
 
 /* A copy that shares nothing with `graph` but its host arrays, with the same node numbers. With
  * `sizes`, one for each named dimension, the shape rules run again and every shape is concrete. */
 fg_status fgi_specialise(Arena *arena, const Graph *graph, const int64_t *sizes, Graph *copy,
                          fg_error **error);
+/* Replaces each grad by the ops that compute it, and each stop_gradient by its operand, in a graph
+ * whose shapes are concrete. Gives `graph` itself if it has neither. Otherwise the result has other
+ * node numbers, the same leaves, outputs and assigns in the same order, and borrows from `graph`.
+ */
+fg_status fgi_differentiate(Arena *arena, const Graph *graph, const Graph **result,
+                            fg_error **error);
 /* Checks that operands come first and that every type and shape follows from the rules. */
 fg_status fgi_verify(const Graph *graph, fg_error **error);
 

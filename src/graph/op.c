@@ -30,6 +30,9 @@ ATTRIBUTES(reduce, OPTIONAL("axes", INTS, 0), OPTIONAL("keepdims", BOOL, false))
 ATTRIBUTES(arg, REQUIRED("axis", INT), OPTIONAL("keepdims", BOOL, false));
 ATTRIBUTES(layer_norm, OPTIONAL("eps", REAL, 1e-5));
 ATTRIBUTES(rms_norm, OPTIONAL("eps", REAL, 1e-6));
+ATTRIBUTES(random, REQUIRED("shape", EXTENTS), REQUIRED("stream", INT),
+           OPTIONAL("dtype", DTYPE, FG_F32));
+ATTRIBUTES(dropout, REQUIRED("rate", REAL), REQUIRED("stream", INT));
 ATTRIBUTES(partial, REQUIRED("axes", INTS), REQUIRED("chunk", INT));
 
 #define ROW(internal, id, name, fewest, most, results, type, shape, set)                           \

@@ -24,6 +24,10 @@ typedef enum TypeRule {
     TYPE_CAST,       /* the operand stays as it is; a bare number is i64, u64 or f64 */
     TYPE_MASKED,     /* the first operand as TYPE_ARITHMETIC; the second is u32 */
     TYPE_INDEXED,    /* the first operand as TYPE_KEEP; the second is an integer, left as it is */
+    TYPE_SCATTERED,  /* the same, and the third operand is promoted to the type of the first */
+    TYPE_RANDOM,     /* integer operands become u64; the result is a float, or u64 for philox */
+    TYPE_DROPOUT,    /* the first operand is a float; the others are integers and become u64 */
+    TYPE_GRAD,       /* floats, left as they are; each result has the type of its argument */
     TYPE_GENERATED,  /* no operands; the type is an attribute */
     TYPE_POSITION,   /* any type; the result is i64 */
     TYPE_SUM,        /* bools and integers become i64 or u64 */
@@ -46,10 +50,15 @@ typedef enum ShapeRule {
     SHAPE_CONCAT,
     SHAPE_PAD,
     SHAPE_GATHER,
+    SHAPE_SCATTER,
     SHAPE_IOTA,
     SHAPE_SIZE,
     SHAPE_REDUCE,
     SHAPE_NORMALISE,
+    SHAPE_MATMUL,
+    SHAPE_RANDOM,
+    SHAPE_DROPOUT,
+    SHAPE_GRAD,
     SHAPE_PACK,
     SHAPE_PARTIAL
 } ShapeRule;
@@ -78,13 +87,17 @@ typedef struct AttributeInfo {
     double fallback;
 } AttributeInfo;
 
-enum { MAX_ATTRIBUTES = 4, MAX_RESULTS = 2 };
+enum { MAX_ATTRIBUTES = 4 };
+/* As a number of results: one for each operand after the first. */
+enum { ONE_FOR_EACH_ARGUMENT = -1 };
 
 /* Where each attribute stands among its op's. An op with just one has it at 0. */
 enum { SLICE_STARTS, SLICE_ENDS, SLICE_AXES, SLICE_STEPS };
 enum { PAD_BEFORE, PAD_AFTER, PAD_VALUE };
 enum { IOTA_SHAPE, IOTA_AXIS, IOTA_DTYPE };
 enum { REDUCE_AXES, REDUCE_KEEPDIMS }; /* argmax and argmin have one axis, an int, in that place */
+enum { RANDOM_SHAPE, RANDOM_STREAM, RANDOM_DTYPE };
+enum { DROPOUT_RATE, DROPOUT_STREAM };
 enum { PARTIAL_AXES, PARTIAL_CHUNK };
 
 typedef struct OpInfo {
@@ -100,6 +113,9 @@ typedef struct OpInfo {
 
 extern const OpInfo fgi_ops[OP_COUNT];
 
+static inline int fgi_result_count(Op op, int operand_count) {
+    return fgi_ops[op].results == ONE_FOR_EACH_ARGUMENT ? operand_count - 1 : fgi_ops[op].results;
+}
 int fgi_attribute_count(Op op);
 /* Looks an op up, ignoring case and underscores, or fails with the nearest name. Leaves are not
  * found, nor internal ops unless asked for. */

@@ -103,13 +103,14 @@ static int64_t extent_from_end(Shape shape, int place) {
     return place <= shape.rank ? shape.dims[shape.rank - place] : 1;
 }
 
-static fg_status broadcast_operands(Rule *rule) {
+/* Appends the broadcast of the operands' shapes, but for their last `skipped` axes. */
+static fg_status append_broadcast(Rule *rule, int skipped) {
     const int count = rule->node->operand_count;
     int rank = 0;
     for (int i = 0; i < count; i++) {
         rank = (int)fgi_max(rank, operand_shape(rule, i).rank);
     }
-    for (int place = rank; place > 0; place--) {
+    for (int place = rank; place > skipped; place--) {
         int64_t extent = 1;
         for (int i = 0; i < count; i++) {
             const int64_t other = extent_from_end(operand_shape(rule, i), place);
@@ -126,7 +127,12 @@ static fg_status broadcast_operands(Rule *rule) {
         }
         append(rule, extent);
     }
-    for (int i = 0; i < count; i++) {
+    return FG_OK;
+}
+
+static fg_status broadcast_operands(Rule *rule) {
+    FGI_TRY(append_broadcast(rule, 0));
+    for (int i = 0; i < rule->node->operand_count; i++) {
         if (fgi_same_shape(rule->result, operand_shape(rule, i))) {
             rule->result = operand_shape(rule, i);
             break;
@@ -454,6 +460,15 @@ static fg_status gather_shape(Rule *rule) {
     return FG_OK;
 }
 
+static fg_status scatter_shape(Rule *rule) {
+    FGI_TRY(gather_shape(rule));
+    FGI_TRY(check_broadcasts_to(rule, "the shape of the updates", operand_shape(rule, 2),
+                                rule->result));
+    FGI_TRY(check_result(rule));
+    rule->result = rule->x;
+    return FG_OK;
+}
+
 static fg_status iota_shape(Rule *rule) {
     const Attribute *attributes = rule->node->attributes;
     int axis = 0;
@@ -545,6 +560,65 @@ static fg_status normalise_shape(Rule *rule) {
     return FG_OK;
 }
 
+/* ---- Products, random numbers and gradients ---- */
+
+static fg_status matmul_shape(Rule *rule) {
+    const Shape a = rule->x;
+    const Shape b = operand_shape(rule, 1);
+    if (a.rank == 0 || b.rank == 0) {
+        return FAIL(rule, "both operands need rank 1 or more; use mul to scale");
+    }
+    const int64_t columns = extent_from_end(a, 1);
+    const int64_t rows = extent_from_end(b, b.rank > 1 ? 2 : 1);
+    if (!fgi_may_be_equal(columns, rows)) {
+        return FAIL(rule,
+                    "the first operand has %" PRId64 " columns and the second has %" PRId64
+                    " rows; they must be as many",
+                    columns, rows);
+    }
+    FGI_TRY(append_broadcast(rule, 2));
+    if (a.rank > 1) {
+        append(rule, extent_from_end(a, 2));
+    }
+    if (b.rank > 1) {
+        append(rule, extent_from_end(b, 1));
+    }
+    return FG_OK;
+}
+
+/* The seed and the step are the last two operands. */
+static fg_status check_seed_and_step(Rule *rule) {
+    for (int i = 0; i < 2; i++) {
+        const Shape shape = operand_shape(rule, rule->node->operand_count - 2 + i);
+        if (shape.rank != 0) {
+            return FAIL(rule, "the %s has shape %s, but must be a scalar, of rank 0",
+                        i ? "step" : "seed", shape_text(rule, shape).chars);
+        }
+    }
+    return FG_OK;
+}
+
+static fg_status random_shape(Rule *rule) {
+    FGI_TRY(check_seed_and_step(rule));
+    return take_shape_attribute(rule, &rule->node->attributes[RANDOM_SHAPE]);
+}
+
+static fg_status dropout_shape(Rule *rule) {
+    rule->result = rule->x;
+    return check_seed_and_step(rule);
+}
+
+static fg_status grad_shape(Rule *rule) {
+    if (rule->x.rank != 0) {
+        return FAIL(rule,
+                    "the loss has shape %s, but must be a scalar, of rank 0; reduce it with "
+                    "reduce_sum or reduce_mean",
+                    shape_text(rule, rule->x).chars);
+    }
+    rule->result = operand_shape(rule, 1 + rule->node->result);
+    return FG_OK;
+}
+
 /* A result with the very extents of an operand as wide or wider is within the limits already. */
 static bool is_known_to_fit(const Graph *graph, const Node *node) {
     for (int i = 0; i < node->operand_count; i++) {
@@ -569,7 +643,9 @@ fg_status fgi_infer_shape(const Graph *graph, Node *node, int64_t dims[FG_MAX_RA
         [SHAPE_GATHER] = gather_shape,           [SHAPE_IOTA] = iota_shape,
         [SHAPE_SIZE] = check_axis_attribute,     [SHAPE_REDUCE] = reduce_shape,
         [SHAPE_NORMALISE] = normalise_shape,     [SHAPE_PACK] = pack_shape,
-        [SHAPE_PARTIAL] = partial_shape,
+        [SHAPE_PARTIAL] = partial_shape,         [SHAPE_SCATTER] = scatter_shape,
+        [SHAPE_MATMUL] = matmul_shape,           [SHAPE_RANDOM] = random_shape,
+        [SHAPE_DROPOUT] = dropout_shape,         [SHAPE_GRAD] = grad_shape,
     };
     Rule rule = {.graph = graph, .node = node, .result = {0, dims}, .dims = dims, .error = error};
     if (node->operand_count > 0) {
@@ -577,5 +653,5 @@ fg_status fgi_infer_shape(const Graph *graph, Node *node, int64_t dims[FG_MAX_RA
     }
     FGI_TRY(rules[fgi_ops[node->op].shape_rule](&rule));
     node->shape = rule.result;
-    return is_known_to_fit(graph, node) ? FG_OK : check_result(&rule);
+    return node->op == OP_GRAD || is_known_to_fit(graph, node) ? FG_OK : check_result(&rule);
 }

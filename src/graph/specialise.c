@@ -47,7 +47,11 @@ static fg_status copy_node(const Graph *graph, const Node *original, const int64
     Arena *arena = copy->arena;
     Node node = *original;
     node.name = node.name ? fgi_strdup(arena, node.name) : NULL;
-    node.operands = fgi_copy(arena, node.operands, (size_t)node.operand_count, sizeof(NodeId));
+    /* The results of a grad can be thousands, and so can the operands that they share. */
+    const bool shared = node.result > 0 && original[-1].operands == node.operands;
+    node.operands =
+        shared ? fgi_node(copy, copy->nodes.count - 1)->operands
+               : fgi_copy(arena, node.operands, (size_t)node.operand_count, sizeof(NodeId));
     node.attributes = copy_attributes(arena, original, sizes);
     if (fgi_ops[node.op].shape_rule == SHAPE_LEAF) {
         node.shape.dims = copy_extents(arena, node.shape.rank, node.shape.dims, sizes);
@@ -89,7 +93,7 @@ static fg_status copy_graph(Arena *arena, const Graph *graph, const int64_t *siz
     copy_names(arena, &graph->output_names, &copy->output_names);
     copy->leaves = copy_list(arena, graph->leaves);
     copy->outputs = copy_list(arena, graph->outputs);
-    copy->nodes.capacity = graph->nodes.count + MAX_RESULTS;
+    copy->nodes.capacity = graph->nodes.count + 1;
     copy->nodes.items = FGI_NEW(arena, Node, copy->nodes.capacity);
     for (NodeId id = 0; id < graph->nodes.count; id++) {
         FGI_TRY(copy_node(graph, fgi_node(graph, id), sizes, copy, error));

@@ -76,12 +76,24 @@ fg_status fgi_check_fits(Number number, fg_dtype dtype, fg_error **error) {
                     fgi_number_text(fgi_decode(fgi_highest(dtype), dtype), dtype).chars);
 }
 
-/* Conditions, masks and indices keep out of promotion. */
+/* Conditions, masks, indices and seeds keep out of promotion. */
 static bool is_promoted(TypeRule rule, int index) {
-    if (rule == TYPE_MASKED || rule == TYPE_INDEXED) {
+    switch (rule) {
+    case TYPE_MASKED:
+    case TYPE_INDEXED:
+    case TYPE_DROPOUT:
         return index == 0;
+    case TYPE_SCATTERED:
+        return index != 1;
+    case TYPE_SELECT:
+        return index > 0;
+    default:
+        return rule != TYPE_RANDOM && rule != TYPE_GRAD;
     }
-    return rule != TYPE_SELECT || index > 0;
+}
+
+static bool is_seed(TypeRule rule, int index) {
+    return rule == TYPE_RANDOM || (rule == TYPE_DROPOUT && index > 0);
 }
 
 static fg_status promote(const Graph *graph, const Node *node, fg_dtype *common, fg_error **error) {
@@ -139,6 +151,16 @@ static fg_status infer_working_type(const Graph *graph, Node *node, fg_error **e
         node->working = (fg_dtype)node->attributes[IOTA_DTYPE].number.integer;
         return FG_OK;
     }
+    if (rule == TYPE_RANDOM) {
+        node->working = node->op == OP_PHILOX
+                            ? FG_U64
+                            : (fg_dtype)node->attributes[RANDOM_DTYPE].number.integer;
+        return FG_OK;
+    }
+    if (rule == TYPE_GRAD) {
+        node->working = fgi_operand(graph, node, 1 + node->result)->dtype;
+        return FG_OK;
+    }
     if (rule == TYPE_CAST) {
         const Node *x = fgi_operand(graph, node, 0);
         node->working = x->op == OP_NUMBER ? widest_type(x->number) : x->dtype;
@@ -171,16 +193,69 @@ static fg_dtype result_type(const Node *node) {
     }
 }
 
-/* The masks, indices and pad values that promotion does not cover. */
+static fg_status check_scatter_types(const Graph *graph, const Node *node, fg_error **error) {
+    const fg_dtype x = fgi_operand(graph, node, 0)->dtype;
+    if (node->dtype != x) {
+        return fgi_fail(error, FG_ERROR_TYPE,
+                        "the updates would turn %s into %s; cast them, or the tensor, first",
+                        fg_dtype_name(x), fg_dtype_name(node->dtype));
+    }
+    return node->op == OP_SCATTER_ADD ? check_common_type(TYPE_ARITHMETIC, x, error) : FG_OK;
+}
+
+static fg_status check_random_types(const Graph *graph, const Node *node, fg_error **error) {
+    if (node->op != OP_PHILOX && !fgi_is_float(node->dtype)) {
+        return fgi_fail(error, FG_ERROR_TYPE, "the op %s floats, not %s",
+                        node->op == OP_DROPOUT ? "takes" : "makes", fg_dtype_name(node->dtype));
+    }
+    for (int i = 0; i < node->operand_count; i++) {
+        const fg_dtype dtype = fgi_operand(graph, node, i)->dtype;
+        if (is_seed(fgi_ops[node->op].type_rule, i) && !fgi_is_integer(dtype)) {
+            return fgi_fail(error, FG_ERROR_TYPE, "the seed and the step must be integers, not %s",
+                            fg_dtype_name(dtype));
+        }
+    }
+    return FG_OK;
+}
+
+static fg_status check_grad_types(const Graph *graph, const Node *node, fg_error **error) {
+    const fg_dtype loss = fgi_operand(graph, node, 0)->dtype;
+    const int index = 1 + node->result;
+    if (!fgi_is_float(loss)) {
+        return fgi_fail(error, FG_ERROR_TYPE, "the loss must be a float, not %s",
+                        fg_dtype_name(loss));
+    }
+    if (fgi_operand(graph, node, index)->op == OP_NUMBER) {
+        return fgi_fail(error, FG_ERROR_TYPE,
+                        "operand %d is a bare number, which has no gradient; make it a constant",
+                        index);
+    }
+    if (!fgi_is_float(node->dtype)) {
+        return fgi_fail(error, FG_ERROR_TYPE,
+                        "operand %d is %s, and only floats have gradients; cast it, and ask for "
+                        "the gradient of the cast",
+                        index, fg_dtype_name(node->dtype));
+    }
+    return FG_OK;
+}
+
+/* The masks, indices, seeds and pad values that promotion does not cover. */
 static fg_status check_other_types(const Graph *graph, const Node *node, fg_error **error) {
     const TypeRule rule = fgi_ops[node->op].type_rule;
     if (rule == TYPE_MASKED && fgi_operand(graph, node, 1)->dtype != FG_U32) {
         return fgi_fail(error, FG_ERROR_TYPE, "the mask must be u32, as relu_v2 makes it, not %s",
                         fg_dtype_name(fgi_operand(graph, node, 1)->dtype));
     }
-    if (rule == TYPE_INDEXED && !fgi_is_integer(fgi_operand(graph, node, 1)->dtype)) {
+    if ((rule == TYPE_INDEXED || rule == TYPE_SCATTERED) &&
+        !fgi_is_integer(fgi_operand(graph, node, 1)->dtype)) {
         return fgi_fail(error, FG_ERROR_TYPE, "the indices must be integers, not %s",
                         fg_dtype_name(fgi_operand(graph, node, 1)->dtype));
+    }
+    if (rule == TYPE_SCATTERED) {
+        return check_scatter_types(graph, node, error);
+    }
+    if (rule == TYPE_RANDOM || rule == TYPE_DROPOUT) {
+        return check_random_types(graph, node, error);
     }
     if (node->op == OP_PAD && !fgi_is_float(node->dtype) &&
         !fgi_holds(node->dtype, node->attributes[PAD_VALUE].number)) {
@@ -195,10 +270,13 @@ static fg_status check_other_types(const Graph *graph, const Node *node, fg_erro
 fg_status fgi_infer_type(const Graph *graph, Node *node, fg_error **error) {
     FGI_TRY(infer_working_type(graph, node, error));
     node->dtype = result_type(node);
+    if (node->op == OP_GRAD) {
+        return check_grad_types(graph, node, error);
+    }
     FGI_TRY(check_other_types(graph, node, error));
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = fgi_operand(graph, node, i);
-        if (operand->op == OP_NUMBER) {
+        if (operand->op == OP_NUMBER && !is_seed(fgi_ops[node->op].type_rule, i)) {
             FGI_TRY(fgi_check_fits(operand->number, fgi_operand_type(graph, node, i), error));
         }
     }
@@ -209,7 +287,7 @@ fg_dtype fgi_operand_type(const Graph *graph, const Node *node, int index) {
     const TypeRule rule = fgi_ops[node->op].type_rule;
     const Node *operand = fgi_operand(graph, node, index);
     if (!is_promoted(rule, index)) {
-        return rule == TYPE_SELECT ? FG_BOOL : operand->dtype;
+        return rule == TYPE_SELECT ? FG_BOOL : is_seed(rule, index) ? FG_U64 : operand->dtype;
     }
     if (operand->op == OP_NUMBER && fgi_is_half(node->working) &&
         (rule == TYPE_ARITHMETIC || rule == TYPE_FLOAT)) {

@@ -138,6 +138,12 @@ fg_status fgi_check_application(const Graph *graph, const Node *node, NodeId lim
             return fail_in_op(graph, node, cause, error);
         }
     }
+    if (node->op == OP_DROPOUT && node->attributes[DROPOUT_RATE].number.real >= 1) {
+        fg_error *cause = NULL;
+        fgi_error_set(&cause, FG_ERROR_ARGUMENT, "rate is %s, but must be below 1",
+                      fgi_number_text(node->attributes[DROPOUT_RATE].number, FG_F64).chars);
+        return fail_in_op(graph, node, cause, error);
+    }
     return FG_OK;
 }
 
@@ -226,7 +232,7 @@ static fg_status verify_leaf(const Graph *graph, NodeId id, fg_error **error) {
 static fg_status verify_node(const Graph *graph, NodeId id, fg_error **error) {
     const Node *node = fgi_node(graph, id);
     if ((unsigned)node->op >= OP_COUNT || node->result < 0 ||
-        node->result >= fgi_ops[node->op].results) {
+        node->result >= fgi_result_count(node->op, node->operand_count)) {
         return fgi_fail(error, FG_ERROR_ARGUMENT, "there is no result %d of op %d", node->result,
                         (int)node->op);
     }
