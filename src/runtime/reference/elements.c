@@ -224,3 +224,17 @@ void fgi_write_cells(const View *view, int64_t first, int count, const Cell *cel
         break;
     }
 }
+
+void fgi_read_all_cells(const View *view, Cell *cells) {
+    const int64_t total = fgi_count((Shape){view->rank, view->dims});
+    for (int64_t first = 0; first < total; first += BATCH) {
+        fgi_read_cells(view, first, fgi_batch_size(first, total), cells + first);
+    }
+}
+
+void fgi_write_all_cells(const View *view, const Cell *cells) {
+    const int64_t total = fgi_count((Shape){view->rank, view->dims});
+    for (int64_t first = 0; first < total; first += BATCH) {
+        fgi_write_cells(view, first, fgi_batch_size(first, total), cells + first);
+    }
+}

@@ -39,6 +39,9 @@ View fgi_merged_view(const View *view);
 void fgi_read_cells(const View *view, int64_t first, int count, Cell *cells);
 /* Writes them; reals round once to the stored type, and integers wrap. */
 void fgi_write_cells(const View *view, int64_t first, int count, const Cell *cells);
+/* The same two for all of a view's elements. */
+void fgi_read_all_cells(const View *view, Cell *cells);
+void fgi_write_all_cells(const View *view, const Cell *cells);
 /* Converts as `cast` does. */
 void fgi_convert_cells(Cell *cells, int count, fg_dtype from, fg_dtype to);
 /* The nearest value of a float type. */

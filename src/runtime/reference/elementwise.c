@@ -316,6 +316,10 @@ static Cell apply(const Node *node, Cell a, Cell b, Cell c) {
         return fgi_smaller_cell(fgi_larger_cell(a, b, dtype), c, dtype);
     case OP_WHERE:
         return a.natural ? b : c;
+    case OP_STOP_GRADIENT:
+        return a;
+    case OP_PHILOX:
+        return (Cell){.natural = fgi_philox(a.natural, b.natural, c.natural)};
     case OP_FMA:
         return (Cell){.real = dtype == FG_F64 ? fma(a.real, b.real, c.real)
                                               : fmaf((float)a.real, (float)b.real, (float)c.real)};

@@ -14,6 +14,7 @@ typedef struct Evaluation {
     const Graph *graph;
     const Node *node;
     View result;
+    Cell *work; /* as many as the plan set aside for this node */
 } Evaluation;
 
 /* An operand in its own shape, read as the type that the op converts it to. */
@@ -31,9 +32,18 @@ void fgi_evaluate_transpose(const Evaluation *evaluation);
 void fgi_evaluate_slice(const Evaluation *evaluation);
 void fgi_evaluate_concat(const Evaluation *evaluation);
 void fgi_evaluate_pad(const Evaluation *evaluation);
-/* Returns false if an index was out of range. */
+/* These two return false if an index was out of range. */
 bool fgi_evaluate_gather(const Evaluation *evaluation);
+bool fgi_evaluate_scatter(const Evaluation *evaluation);
 void fgi_evaluate_iota(const Evaluation *evaluation);
+
+/* matmul.c */
+void fgi_evaluate_matmul(const Evaluation *evaluation);
+
+/* random.c */
+uint64_t fgi_philox(uint64_t counter, uint64_t step, uint64_t key);
+void fgi_evaluate_random_uniform(const Evaluation *evaluation);
+void fgi_evaluate_dropout(const Evaluation *evaluation);
 
 /* reductions.c */
 void fgi_evaluate_reduction(const Evaluation *evaluation);

@@ -85,6 +85,19 @@ static bool evaluate(const Evaluation *evaluation) {
         break;
     case SHAPE_GATHER:
         return fgi_evaluate_gather(evaluation);
+    case SHAPE_SCATTER:
+        return fgi_evaluate_scatter(evaluation);
+    case SHAPE_MATMUL:
+        fgi_evaluate_matmul(evaluation);
+        break;
+    case SHAPE_RANDOM:
+        fgi_evaluate_random_uniform(evaluation);
+        break;
+    case SHAPE_DROPOUT:
+        fgi_evaluate_dropout(evaluation);
+        break;
+    case SHAPE_GRAD:
+        break; /* fgi_differentiate leaves none */
     case SHAPE_IOTA:
         fgi_evaluate_iota(evaluation);
         break;
@@ -132,6 +145,9 @@ bool fgi_interpret(const Interpreter *interpreter, void *const *ports, void *scr
     const Graph *graph = interpreter->graph;
     Evaluation evaluation = {
         .interpreter = interpreter, .ports = ports, .scratch = scratch, .graph = graph};
+    if (interpreter->work_slot >= 0) {
+        evaluation.work = slot_memory(&evaluation, interpreter->work_slot);
+    }
     bool in_range = true;
     for (int i = 0; i < interpreter->steps.count; i++) {
         const NodeId id = interpreter->steps.items[i];

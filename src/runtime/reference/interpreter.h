@@ -7,8 +7,8 @@
 
 typedef struct Interpreter Interpreter;
 
-/* Plans the memory for a graph whose shapes are concrete, under the guard of `arena`, which holds
- * the result. The graph must outlive it. */
+/* Plans the memory for a graph whose shapes are concrete and which has no grad, under the guard of
+ * `arena`, which holds the result. The graph must outlive it. */
 Interpreter *fgi_interpreter_create(Arena *arena, const Graph *graph);
 /* The working memory that a run needs. */
 int64_t fgi_interpreter_scratch_bytes(const Interpreter *interpreter);

@@ -127,6 +127,63 @@ bool fgi_evaluate_gather(const Evaluation *evaluation) {
     return in_range;
 }
 
+/* Writes or adds `length` updates, from position `start` on, to a row of the result. */
+static void update_row(const Node *node, const View *updates, int64_t start, int64_t length,
+                       Cell *row) {
+    for (int64_t first = 0; first < length; first += BATCH, row += BATCH) {
+        const int count = fgi_batch_size(first, length);
+        Cell cells[BATCH];
+        fgi_read_cells(updates, start + first, count, cells);
+        for (int i = 0; i < count; i++) {
+            if (node->op == OP_SCATTER) {
+                row[i] = cells[i];
+            } else if (fgi_is_float(node->dtype)) {
+                row[i].real += cells[i].real;
+            } else {
+                row[i].natural += cells[i].natural;
+            }
+        }
+    }
+}
+
+/* The updates in the shape that a gather of the same indices gives. */
+static View broadcast_updates(const Evaluation *evaluation, const View *indices, int axis) {
+    const Shape x = evaluation->node->shape;
+    int64_t dims[FG_MAX_RANK];
+    const int rank = x.rank - 1 + indices->rank;
+    for (int i = 0; i < rank; i++) {
+        dims[i] = i < axis                   ? x.dims[i]
+                  : i < axis + indices->rank ? indices->dims[i - axis]
+                                             : x.dims[i - indices->rank + 1];
+    }
+    const View updates = fgi_operand_view(evaluation, 2);
+    return fgi_broadcast_view(&updates, (Shape){rank, dims});
+}
+
+bool fgi_evaluate_scatter(const Evaluation *evaluation) {
+    const View x = fgi_operand_view(evaluation, 0);
+    const View indices = fgi_operand_view(evaluation, 1);
+    const int axis = fgi_axis(evaluation->node->attributes[0].number.integer, x.rank);
+    const View updates = broadcast_updates(evaluation, &indices, axis);
+    const int64_t outer_count = fgi_count((Shape){axis, x.dims});
+    const int64_t index_count = view_count(&indices);
+    const int64_t length = x.strides[axis];
+    bool in_range = true;
+    fgi_read_all_cells(&x, evaluation->work);
+    for (int64_t index = 0; index < index_count; index++) {
+        Cell cell;
+        fgi_read_cells(&indices, index, 1, &cell);
+        const int64_t position = resolve_index(cell, indices.dtype, x.dims[axis]);
+        in_range &= position >= 0;
+        for (int64_t outer = 0; position >= 0 && outer < outer_count; outer++) {
+            update_row(evaluation->node, &updates, (outer * index_count + index) * length, length,
+                       evaluation->work + (outer * x.dims[axis] + position) * length);
+        }
+    }
+    fgi_write_all_cells(&evaluation->result, evaluation->work);
+    return in_range;
+}
+
 void fgi_evaluate_iota(const Evaluation *evaluation) {
     const View *result = &evaluation->result;
     const Attribute *attributes = evaluation->node->attributes;

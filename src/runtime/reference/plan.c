@@ -1,6 +1,8 @@
 /* Finds the live nodes, and shares slots of scratch among those whose lifetimes are apart. */
 #include "runtime/reference/plan.h"
 
+#include "runtime/reference/elements.h"
+
 #include <limits.h>
 
 enum { UNUSED = -1, TO_THE_END = INT_MAX, SLOT_ALIGNMENT = 8, SIZE_CLASSES = 64 };
@@ -148,6 +150,23 @@ static void plan_assigns(Arena *arena, Planner *planner, Interpreter *interprete
     }
 }
 
+/* A scatter works on its whole result, and a matmul on its second operand, as cells. */
+static void plan_work(Planner *planner, Interpreter *interpreter) {
+    int64_t cells = 0;
+    for (int i = 0; i < interpreter->steps.count; i++) {
+        const Node *node = fgi_node(planner->graph, interpreter->steps.items[i]);
+        if (fgi_ops[node->op].shape_rule == SHAPE_SCATTER) {
+            cells = fgi_max(cells, fgi_count(node->shape));
+        } else if (node->op == OP_MATMUL) {
+            cells = fgi_max(cells, fgi_count(fgi_operand(planner->graph, node, 1)->shape));
+        }
+    }
+    interpreter->work_slot = cells ? planner->slot_bytes.count : -1;
+    if (cells) {
+        FGI_PUSH(planner->arena, planner->slot_bytes, cells * (int64_t)sizeof(Cell));
+    }
+}
+
 Interpreter *fgi_interpreter_create(Arena *arena, const Graph *graph) {
     Interpreter *interpreter = FGI_NEW(arena, Interpreter, 1);
     interpreter->graph = graph;
@@ -159,6 +178,7 @@ Interpreter *fgi_interpreter_create(Arena *arena, const Graph *graph) {
     place_outside_scratch(&planner);
     plan_steps(arena, &planner, interpreter);
     plan_assigns(arena, &planner, interpreter);
+    plan_work(&planner, interpreter);
 
     /* A total that would overflow stops at a size that no allocation can give. */
     interpreter->slot_offsets = FGI_NEW(arena, int64_t, planner.slot_bytes.count);

@@ -25,6 +25,7 @@ struct Interpreter {
     int *staging_slots;
     int64_t *slot_offsets;
     int64_t scratch_bytes;
+    int work_slot; /* for what an op needs while it runs, or -1 */
     int op_count;
 };
 
