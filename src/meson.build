@@ -38,6 +38,7 @@ sources = files(
   'codegen/history.c',
   'codegen/lower.c',
   'codegen/printer.c',
+  'codegen/scatter.c',
   'codegen/schedule_cpu.c',
   'codegen/schedule_cuda.c',
   'codegen/tidy.c',
@@ -110,10 +111,12 @@ helper_headers = files(
   'codegen/helpers/c_casts.h',
   'codegen/helpers/c_math.h',
   'codegen/helpers/c_memory.h',
+  'codegen/helpers/c_scatter.h',
   'codegen/helpers/cuda_types.h',
   'codegen/helpers/cuda_ops.h',
   'codegen/helpers/cuda_casts.h',
   'codegen/helpers/cuda_memory.h',
+  'codegen/helpers/cuda_scatter.h',
 )
 sources += custom_target(
   input: [files('../scripts/embed.py'), helper_headers],

@@ -20,7 +20,7 @@ typedef struct Scatter {
     Location links; /* scratch, not initialised */
 } Scatter;
 
-/* The size of `links`; it depends on none of the locations. */
+/* The size of `links`, which is unused if that is 0. It depends on none of the locations. */
 int64_t fgi_scatter_scratch_bytes(const Scatter *scatter);
 /* Appends the launches, the last of which has `group` as its one group. */
 void fgi_emit_scatter(Emitter *emitter, const Scatter *scatter, int group);

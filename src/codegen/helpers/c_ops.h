@@ -401,3 +401,38 @@ INLINE vf64 fg_trunc_f64(vf64 x) {
 }
 
 #define fg_trunc_div_f64(a, b) fg_trunc_f64((a) / (b))
+
+/* The low 32 bits of each lane times a 32-bit factor. gcc does not find the instruction itself. */
+INLINE vu64 fg_multiply_halves(vu64 x, u32 factor) {
+    const vu64 factors = fg_fill(vu64, factor);
+#if defined(__AVX512F__) && LANES == 8 && !defined(__clang__)
+    typedef i32 halves __attribute__((vector_size(64)));
+    return (vu64)__builtin_ia32_pmuludq512_mask((halves)x, (halves)factors, (vi64){0}, -1);
+#elif defined(__AVX2__) && LANES == 4 && !defined(__clang__)
+    typedef i32 halves __attribute__((vector_size(32)));
+    return (vu64)__builtin_ia32_pmuludq256((halves)x, (halves)factors);
+#elif defined(__SSE2__) && LANES == 2 && !defined(__clang__)
+    typedef i32 halves __attribute__((vector_size(16)));
+    return (vu64)__builtin_ia32_pmuludq128((halves)x, (halves)factors);
+#else
+    return (x & 0xffffffff) * factors;
+#endif
+}
+
+/* Words 0 and 1 of Philox4x32-10. Each word is the low half of a lane, whose high half is noise. */
+INLINE vu64 fg_philox(vu64 counter, vu64 step, vu64 key) {
+    vu64 word0 = counter, word1 = counter >> 32, word2 = step, word3 = step >> 32;
+    vu64 key0 = key, key1 = key >> 32;
+#pragma GCC unroll 10
+    for (int round = 0; round < 10; round++) {
+        const vu64 first = fg_multiply_halves(word0, 0xd2511f53);
+        const vu64 second = fg_multiply_halves(word2, 0xcd9e8d57);
+        word0 = second >> 32 ^ (word1 ^ key0);
+        word1 = second;
+        word2 = first >> 32 ^ (word3 ^ key1);
+        word3 = first;
+        key0 += 0x9e3779b9;
+        key1 += 0xbb67ae85;
+    }
+    return (word0 & 0xffffffff) | word1 << 32;
+}

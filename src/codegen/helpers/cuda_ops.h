@@ -350,3 +350,18 @@ INLINE f64 fg_minimum_f64(f64 a, f64 b) {
     }
     return a < b || a != a ? a : b;
 }
+
+/* Words 0 and 1 of Philox4x32-10. */
+INLINE u64 fg_philox(u64 counter, u64 step, u64 key) {
+    u32 word0 = (u32)counter, word1 = (u32)(counter >> 32);
+    u32 word2 = (u32)step, word3 = (u32)(step >> 32);
+#pragma unroll
+    for (u32 round = 0; round < 10; round++) {
+        const u64 first = (u64)word0 * 0xd2511f53U, second = (u64)word2 * 0xcd9e8d57U;
+        word0 = (u32)(second >> 32) ^ word1 ^ ((u32)key + round * 0x9e3779b9U);
+        word1 = (u32)second;
+        word2 = (u32)(first >> 32) ^ word3 ^ ((u32)(key >> 32) + round * 0xbb67ae85U);
+        word3 = (u32)first;
+    }
+    return word0 | (u64)word1 << 32;
+}
