@@ -50,6 +50,8 @@ sources = files(
   'formats/read_contents.c',
   'formats/read_expression.c',
   'formats/reader.c',
+  'formats/safetensors.c',
+  'formats/safetensors_header.c',
   'formats/spelling.c',
   'formats/unicode.c',
   'formats/writer.c',
@@ -91,6 +93,7 @@ sources = files(
   'api/inspect.c',
   'api/ops.c',
   'api/options.c',
+  'api/parameters.c',
   'api/program.c',
   'api/tensor.c',
 )

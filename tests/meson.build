@@ -7,7 +7,7 @@ endif
 subdir('support')
 subdir('engine')
 
-foreach folder : ['math', 'graph', 'formats', 'runtime', 'compiler', 'cli']
+foreach folder : ['math', 'graph', 'formats', 'runtime', 'compiler', 'parameters', 'cli']
   if fs.exists(folder / 'meson.build')
     subdir(folder)
   endif

@@ -9,6 +9,7 @@
 const char usage_text[] =
     "usage: fusegraph run   GRAPH [--input NAME=FILE.npy]... [--output-dir DIR] [--steps N] "
     "[--check]\n"
+    "                       [--load-parameters FILE] [--save-parameters FILE]\n"
     "       fusegraph dump  GRAPH --output-dir DIR [--arch sm_90]\n"
     "       fusegraph bench GRAPH... [--suite FOLDER] [--filter TEXT]... [--profile] [--compile]\n"
     "       fusegraph info\n"
@@ -18,6 +19,8 @@ const char usage_text[] =
     "  --output-dir DIR   write each output to DIR/NAME.npy\n"
     "  --steps N          run N times, carrying parameters over\n"
     "  --check            compare the results with the reference interpreter's\n"
+    "  --load-parameters FILE  start from the parameters in a safetensors file\n"
+    "  --save-parameters FILE  write the parameters to one after the last step\n"
     "dump: save the graph after each pass, its kernels and a report, without running it\n"
     "  --arch ARCH        compile for that GPU, which need not be present\n"
     "bench: time graphs fused and unfused, beside a copy and a sum of as many bytes\n"
@@ -52,6 +55,8 @@ static const Option options[] = {
     {"--output-dir", COMMAND_RUN | COMMAND_DUMP, TEXT, FIELD(output_folder), "a folder"},
     {"--steps", COMMAND_RUN, COUNT, FIELD(steps), "a whole number from 1 up"},
     {"--check", COMMAND_RUN, FLAG, FIELD(check), NULL},
+    {"--load-parameters", COMMAND_RUN, TEXT, FIELD(load_path), "a safetensors file"},
+    {"--save-parameters", COMMAND_RUN, TEXT, FIELD(save_path), "a safetensors file"},
     {"--arch", COMMAND_DUMP, TEXT, FIELD(arch), "an architecture such as sm_90"},
     {"--suite", COMMAND_BENCH, TEXT, FIELD(suite), "a folder"},
     {"--filter", COMMAND_BENCH, WORD_LIST, FIELD(filters), "part of a workload's name"},

@@ -35,7 +35,7 @@ typedef struct Arguments {
     Command command;
     Words graphs, filters;
     Pairs inputs, settings, dimensions;
-    const char *device, *output_folder, *arch, *suite;
+    const char *device, *output_folder, *arch, *suite, *load_path, *save_path;
     int64_t steps;
     bool check, json, profile, compile, help, version;
 } Arguments;

@@ -75,9 +75,15 @@ static bool draw_random(const Inputs *inputs) {
     return succeeded(&error);
 }
 
-bool inputs_gather(Inputs *inputs, const Job *job, const Pairs *files) {
-    int ports = fg_program_port_count(job->program);
-    *inputs = (Inputs){.context = job->context, .items = allocate((size_t)ports, sizeof(Input))};
+static bool load_files(Inputs *inputs, const Job *job, const Arguments *arguments) {
+    if (arguments->load_path != NULL) {
+        fg_error *error = NULL;
+        fg_program_load_parameters(job->program, arguments->load_path, &error);
+        if (!succeeded(&error)) {
+            return false;
+        }
+    }
+    const Pairs *files = &arguments->inputs;
     for (int i = 0; i < files->count; i++) {
         const Pair *file = &files->items[i];
         if (pairs_find(files, file->name) != file) {
@@ -87,20 +93,26 @@ bool inputs_gather(Inputs *inputs, const Job *job, const Pairs *files) {
             return false;
         }
     }
-    if (!job_prepare(job)) {
+    return true;
+}
+
+bool inputs_gather(Inputs *inputs, const Job *job, const Arguments *arguments) {
+    int ports = fg_program_port_count(job->program);
+    *inputs = (Inputs){.context = job->context, .items = allocate((size_t)ports, sizeof(Input))};
+    if (!load_files(inputs, job, arguments) || !job_prepare(job)) {
         return false;
     }
     fg_error *error = NULL;
     for (int i = 0; i < ports && error == NULL; i++) {
         fg_port port = job_port(job, i);
-        if (port.role == FG_ROLE_OUTPUT || pairs_find(files, port.name) != NULL) {
+        if (port.role == FG_ROLE_OUTPUT || pairs_find(&arguments->inputs, port.name) != NULL) {
             continue;
         }
         if (port.tensor == NULL) {
             fg_tensor *tensor =
                 fg_tensor_create(job->context, port.dtype, port.rank, port.shape, NULL, &error);
             add_input(inputs, &port, tensor, true);
-        } else if (port.assigned) {
+        } else if (port.assigned || arguments->load_path != NULL) {
             add_input(inputs, &port, fg_tensor_retain(port.tensor), false);
         }
     }

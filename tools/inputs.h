@@ -1,5 +1,5 @@
-/* The starting state of a run: its inputs, and the parameters that it updates or that have no
- * value in the graph. It is kept apart so that several programs can start from it. */
+/* The starting state of a run: its inputs, and the parameters that it updates or whose values
+ * are not the graph's. It is kept apart so that several programs can start from it. */
 #ifndef FUSEGRAPH_TOOLS_INPUTS_H
 #define FUSEGRAPH_TOOLS_INPUTS_H
 
@@ -20,9 +20,9 @@ typedef struct Inputs {
     bool positive; /* the random floats had to be made positive */
 } Inputs;
 
-/* Loads the files, prepares the job, and draws random data for whatever else it needs. Free the
- * inputs whether or not this succeeds. */
-bool inputs_gather(Inputs *inputs, const Job *job, const Pairs *files);
+/* Loads the parameters and then the input files, prepares the job, and draws random data for
+ * whatever else it needs. Free the inputs whether or not this succeeds. */
+bool inputs_gather(Inputs *inputs, const Job *job, const Arguments *arguments);
 /* Puts a job of the same graph, on any context, in the starting state. */
 bool inputs_bind(const Inputs *inputs, const Job *job);
 /* Binds and runs once. Random floats have both signs, to take both sides of a relu or a where. If

@@ -140,6 +140,12 @@ static bool print_json(const Job *job, const Arguments *arguments, bool agrees) 
     return true;
 }
 
+static bool save_parameters(const Job *job, const char *path) {
+    fg_error *error = NULL;
+    fg_program_save_parameters(job->program, path, &error);
+    return succeeded(&error);
+}
+
 static bool run_job(const Job *job, Inputs *inputs, const Arguments *arguments) {
     const char *folder = arguments->output_folder;
     inputs_note_random(inputs);
@@ -157,6 +163,12 @@ static bool run_job(const Job *job, Inputs *inputs, const Arguments *arguments) 
     if (arguments->check && agrees) {
         note("the results agree with the reference");
     }
+    /* Results that failed their check must not replace a good checkpoint. */
+    if (arguments->save_path != NULL && !agrees) {
+        note("the parameters were not saved");
+    } else if (arguments->save_path != NULL && !save_parameters(job, arguments->save_path)) {
+        return false;
+    }
     bool printed =
         arguments->json ? print_json(job, arguments, agrees) : print_outputs(job, folder);
     return printed && agrees;
@@ -168,7 +180,7 @@ bool command_run(const Arguments *arguments) {
     Inputs inputs = {0};
     bool ok = context != NULL &&
               job_open(&job, context, arguments->graphs.items[0], NULL, &arguments->dimensions) &&
-              job_check_dimensions(&job) && inputs_gather(&inputs, &job, &arguments->inputs) &&
+              job_check_dimensions(&job) && inputs_gather(&inputs, &job, arguments) &&
               run_job(&job, &inputs, arguments);
     inputs_free(&inputs);
     job_close(&job);

@@ -53,6 +53,24 @@ FG_API fg_tensor *fg_program_output(fg_program *program, const char *name, fg_er
 /* A parameter's tensor, borrowed until it is replaced. Bind it to another program to share it. */
 FG_API fg_tensor *fg_program_parameter(fg_program *program, const char *name, fg_error **error);
 
+/* ---- All the parameters at once ---- */
+
+/* Binds every parameter of `program` to the tensor of the parameter of that name in `from`, which
+ * may have more. If one is missing, unset or of another type or shape, nothing changes. */
+FG_API fg_status fg_program_share_parameters(fg_program *program, fg_program *from,
+                                             fg_error **error);
+/* Waits, then writes the parameters as a safetensors file, flushes it to the disk and replaces any
+ * old one atomically. An unset parameter, or an index out of range that a run met and that no call
+ * has reported yet, is an error, and nothing is written. */
+FG_API fg_status fg_program_save_parameters(fg_program *program, const char *path,
+                                            fg_error **error);
+/* Waits, then sets every parameter from a safetensors file. Values go into the tensors that are
+ * bound, so all that shares them sees the change; an unset parameter gets a new tensor. A damaged
+ * file, or one that lacks a parameter or has it in another type or shape, changes nothing. Further
+ * tensors in the file are passed over, with a warning. */
+FG_API fg_status fg_program_load_parameters(fg_program *program, const char *path,
+                                            fg_error **error);
+
 /* ---- What a program takes and gives ---- */
 
 typedef enum fg_role { FG_ROLE_INPUT = 1, FG_ROLE_PARAMETER = 2, FG_ROLE_OUTPUT = 3 } fg_role;
@@ -100,7 +118,7 @@ FG_API fg_status fg_program_stats(fg_program *program, fg_stats *stats, fg_error
 typedef struct fg_step {
     size_t size;
     const char *name;     /* the kernel's symbol, or "copy" */
-    const char *schedule; /* "pointwise", "row", "column", "tiled", "horizontal" or "copy" */
+    const char *schedule; /* such as "pointwise" or "row"; "matmul" for a library call; "copy" */
     const char *ops;      /* the primitives that it computes, separated by spaces */
     int64_t bytes;        /* read and written */
     int64_t blocks;       /* the GPU's grid, or the pieces shared among CPU threads */

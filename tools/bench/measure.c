@@ -115,7 +115,7 @@ bool measure(Measurement *measurement, fg_context *context, const Arguments *arg
     Inputs inputs = {0};
     bool ok = open_variant(&jobs[FUSED], context, measurement->workload, true) &&
               open_variant(&jobs[UNFUSED], context, measurement->workload, false) &&
-              inputs_gather(&inputs, &jobs[FUSED], &arguments->inputs) &&
+              inputs_gather(&inputs, &jobs[FUSED], arguments) &&
               check_results(measurement, jobs, &inputs) &&
               time_jobs(measurement, jobs, arguments->profile);
     inputs_free(&inputs);

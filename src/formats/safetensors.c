@@ -1,0 +1,262 @@
+/* Reads and writes safetensors files: their layout, and getting them safely on to the disk. */
+#include "formats/safetensors.h"
+
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LENGTH_BYTES = 8, DATA_ALIGNMENT = 8, LONGEST_HEADER = 100000000 };
+
+static void sort(StoredTensors tensors, int (*order)(const void *, const void *)) {
+    if (tensors.count > 0) {
+        qsort(tensors.items, (size_t)tensors.count, sizeof(StoredTensor), order);
+    }
+}
+
+static fg_status header_too_long(fg_error **error) {
+    return fgi_fail(error, FG_ERROR_LIMIT, "its header is above the format's limit of 100 MB");
+}
+
+/* ---- Reading ---- */
+
+static fg_status read_at(int descriptor, int64_t start, void *data, int64_t bytes,
+                         fg_error **error) {
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t got =
+            pread(descriptor, (char *)data + done, (size_t)(bytes - done), start + done);
+        if (got == 0) {
+            return fgi_fail(error, FG_ERROR_IO, "it became shorter while it was being read");
+        }
+        if (got < 0 && errno != EINTR) {
+            return fgi_fail(error, FG_ERROR_IO, "%m");
+        }
+        done += got > 0 ? got : 0;
+    }
+    return FG_OK;
+}
+
+static const char *other_format(const char *start) {
+    if (memcmp(start, "\x93NUMPY", 6) == 0) {
+        return "it is a .npy file, not a safetensors file";
+    }
+    if (memcmp(start, "PK\3\4", 4) == 0) {
+        return "it is a zip archive, as torch.save and numpy.savez write, not a safetensors file";
+    }
+    if (memcmp(start, "version ", 8) == 0) {
+        return "it is a Git LFS pointer, not a safetensors file; git lfs pull fetches the contents";
+    }
+    return "it is not a safetensors file: no JSON object follows its first 8 bytes";
+}
+
+static fg_status read_header(Arena *arena, SafetensorsFile *file, int64_t size, fg_error **error) {
+    char start[LENGTH_BYTES + 1];
+    if (size < (int64_t)sizeof start) {
+        return fgi_fail(error, FG_ERROR_IO, "it is %s",
+                        size == 0 ? "empty" : "truncated, or not a safetensors file");
+    }
+    FGI_TRY(read_at(file->descriptor, 0, start, sizeof start, error));
+    if (start[LENGTH_BYTES] != '{') {
+        return fgi_fail(error, FG_ERROR_IO, "%s", other_format(start));
+    }
+    uint64_t length = 0;
+    memcpy(&length, start, sizeof length);
+    if (length > (uint64_t)(size - LENGTH_BYTES)) {
+        return fgi_fail(error, FG_ERROR_IO,
+                        "it is truncated: the header needs %" PRIu64 " bytes, but %" PRId64
+                        " are left",
+                        length, size - LENGTH_BYTES);
+    }
+    if (length > LONGEST_HEADER) {
+        return header_too_long(error);
+    }
+    char *json = FGI_NEW(arena, char, length);
+    FGI_TRY(read_at(file->descriptor, LENGTH_BYTES, json, (int64_t)length, error));
+    file->data_start = LENGTH_BYTES + (int64_t)length;
+    return fgi_safetensors_parse_header(arena, json, length, &file->tensors, error);
+}
+
+/* An empty tensor comes before the one that starts where it lies. */
+static int by_place(const void *a, const void *b) {
+    const StoredTensor *first = a;
+    const StoredTensor *second = b;
+    return first->start != second->start
+               ? (first->start > second->start) - (first->start < second->start)
+               : (first->bytes > second->bytes) - (first->bytes < second->bytes);
+}
+
+/* The format requires the tensors to cover the data exactly once. */
+static fg_status check_layout(StoredTensors tensors, int64_t data_bytes, fg_error **error) {
+    int64_t end = 0;
+    for (int i = 0; i < tensors.count; i++) {
+        const StoredTensor *tensor = &tensors.items[i];
+        if (tensor->start < end) {
+            return fgi_fail(error, FG_ERROR_IO, "tensors '%.200s' and '%.200s' overlap",
+                            tensors.items[i - 1].name, tensor->name);
+        }
+        if (tensor->start + tensor->bytes > data_bytes) {
+            return fgi_fail(error, FG_ERROR_IO,
+                            "it is truncated: tensor '%.200s' ends at byte %" PRId64
+                            " of the data, which has %" PRId64,
+                            tensor->name, tensor->start + tensor->bytes, data_bytes);
+        }
+        if (tensor->start > end) {
+            return fgi_fail(error, FG_ERROR_IO,
+                            "%" PRId64 " bytes before tensor '%.200s' belong to no tensor",
+                            tensor->start - end, tensor->name);
+        }
+        end += tensor->bytes;
+    }
+    return end == data_bytes
+               ? FG_OK
+               : fgi_fail(error, FG_ERROR_IO, "its last %" PRId64 " bytes belong to no tensor",
+                          data_bytes - end);
+}
+
+static void close_file(void *file) {
+    close(((SafetensorsFile *)file)->descriptor);
+}
+
+fg_status fgi_safetensors_open(Arena *arena, const char *path, SafetensorsFile **file,
+                               fg_error **error) {
+    SafetensorsFile *made = FGI_NEW(arena, SafetensorsFile, 1);
+    /* Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused. */
+    made->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (made->descriptor < 0) {
+        return fgi_fail(error, FG_ERROR_IO, "%m");
+    }
+    fgi_arena_defer(arena, close_file, made);
+    struct stat info;
+    if (fstat(made->descriptor, &info) != 0) {
+        return fgi_fail(error, FG_ERROR_IO, "%m");
+    }
+    if (!S_ISREG(info.st_mode)) {
+        return fgi_fail(error, FG_ERROR_IO, "it is not a regular file");
+    }
+    FGI_TRY(read_header(arena, made, info.st_size, error));
+    sort(made->tensors, by_place);
+    FGI_TRY(check_layout(made->tensors, info.st_size - made->data_start, error));
+    for (int i = 0; i < made->tensors.count; i++) {
+        fgi_names_add(arena, &made->names, made->tensors.items[i].name);
+    }
+    *file = made;
+    return FG_OK;
+}
+
+fg_status fgi_safetensors_read(const SafetensorsFile *file, const StoredTensor *tensor,
+                               void *elements, fg_error **error) {
+    return read_at(file->descriptor, file->data_start + tensor->start, elements, tensor->bytes,
+                   error);
+}
+
+/* ---- Writing ---- */
+
+typedef struct Writer {
+    StoredTensors tensors;
+    FetchFunction fetch;
+    Text header;
+    unsigned char *buffer; /* as large as the largest tensor */
+} Writer;
+
+/* Wide types go first, so that every tensor is aligned for readers that map the file. */
+static int by_width_and_name(const void *a, const void *b) {
+    const StoredTensor *first = a;
+    const StoredTensor *second = b;
+    const int difference = fgi_width(second->dtype) - fgi_width(first->dtype);
+    return difference ? difference : strcmp(first->name, second->name);
+}
+
+static fg_status lay_out(Arena *arena, Writer *writer, fg_error **error) {
+    sort(writer->tensors, by_width_and_name);
+    int64_t end = 0;
+    int64_t largest = 0;
+    for (int i = 0; i < writer->tensors.count; i++) {
+        StoredTensor *tensor = &writer->tensors.items[i];
+        tensor->start = end;
+        end += tensor->bytes;
+        largest = fgi_max(largest, tensor->bytes);
+    }
+    writer->buffer = FGI_NEW(arena, unsigned char, largest);
+    FGI_TRY(fgi_safetensors_print_header(&writer->header, writer->tensors, error));
+    while (writer->header.length % DATA_ALIGNMENT != 0) {
+        fgi_text_add(&writer->header, " ");
+    }
+    return writer->header.length > LONGEST_HEADER ? header_too_long(error) : FG_OK;
+}
+
+static fg_status check_call(bool succeeded, fg_error **error) {
+    return succeeded ? FG_OK : fgi_fail(error, FG_ERROR_IO, "%m");
+}
+
+static fg_status write_contents(const Writer *writer, int descriptor, fg_error **error) {
+    const uint64_t length = writer->header.length;
+    FGI_TRY(check_call(fgi_write_all(descriptor, (Bytes){&length, sizeof length}) &&
+                           fgi_write_all(descriptor, (Bytes){writer->header.chars, length}),
+                       error));
+    for (int i = 0; i < writer->tensors.count; i++) {
+        const StoredTensor *tensor = &writer->tensors.items[i];
+        FGI_TRY(writer->fetch(tensor->source, writer->buffer, error));
+        /* Any byte but 0 is true here, while other readers count on 1. */
+        for (int64_t at = 0; tensor->dtype == FG_BOOL && at < tensor->bytes; at++) {
+            writer->buffer[at] = writer->buffer[at] != 0;
+        }
+        FGI_TRY(check_call(
+            fgi_write_all(descriptor, (Bytes){writer->buffer, (size_t)tensor->bytes}), error));
+    }
+    return check_call(fsync(descriptor) == 0, error);
+}
+
+/* Makes a rename last through a power cut. The file is already replaced, and some file systems
+ * cannot flush a folder, so a failure is not reported. */
+static void flush_folder(const char *folder) {
+    const int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor >= 0) {
+        fsync(descriptor);
+        close(descriptor);
+    }
+}
+
+static fg_status replace_file(Arena *arena, const Writer *writer, const char *path,
+                              fg_error **error) {
+    struct stat old;
+    const bool exists = stat(path, &old) == 0;
+    if (exists && !S_ISREG(old.st_mode)) {
+        return fgi_fail(error, FG_ERROR_IO, "it is not a regular file");
+    }
+    const char *slash = strrchr(path, '/');
+    const char *folder = slash ? fgi_strndup(arena, path, (size_t)(slash - path) + 1) : "./";
+    const mode_t mode = exists ? old.st_mode & 0777 : 0666;
+    const char *temporary = NULL;
+    int descriptor = -1;
+    for (int attempt = 0; descriptor < 0; attempt++) {
+        temporary = fgi_format(arena, "%s.fusegraph-%ld-%d.tmp", folder, (long)getpid(), attempt);
+        descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        FGI_TRY(check_call(descriptor >= 0 || errno == EEXIST, error));
+    }
+    if (exists) {
+        /* Gives back what the umask took. A file system without permissions may refuse. */
+        fchmod(descriptor, mode);
+    }
+    fg_status status = write_contents(writer, descriptor, error);
+    const bool closed = close(descriptor) == 0;
+    status = status == FG_OK ? check_call(closed && rename(temporary, path) == 0, error) : status;
+    if (status == FG_OK) {
+        flush_folder(folder);
+    } else {
+        unlink(temporary);
+    }
+    return status;
+}
+
+fg_status fgi_safetensors_write(Arena *arena, const char *path, StoredTensors tensors,
+                                FetchFunction fetch, fg_error **error) {
+    Writer writer = {.tensors = tensors, .fetch = fetch, .header = {.arena = arena}};
+    FGI_TRY(lay_out(arena, &writer, error));
+    return replace_file(arena, &writer, path, error);
+}

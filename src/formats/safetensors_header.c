@@ -1,0 +1,196 @@
+/* Parses and prints the JSON header of a safetensors file, with Jansson. */
+#include "formats/safetensors.h"
+
+#ifdef FG_HAVE_JSON
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <string.h>
+
+static const char metadata_key[] = "__metadata__";
+
+static const char *const type_names[] = {
+    [FG_BOOL] = "BOOL", [FG_I8] = "I8",   [FG_I16] = "I16", [FG_I32] = "I32", [FG_I64] = "I64",
+    [FG_U8] = "U8",     [FG_U16] = "U16", [FG_U32] = "U32", [FG_U64] = "U64", [FG_F16] = "F16",
+    [FG_BF16] = "BF16", [FG_F32] = "F32", [FG_F64] = "F64"};
+
+fg_status fgi_safetensors_available(fg_error **error) {
+    (void)error;
+    return FG_OK;
+}
+
+static void release_json(void *json) {
+    json_decref(json);
+}
+
+/* ---- Parsing ---- */
+
+static fg_dtype type_called(const char *name) {
+    for (int dtype = FG_BOOL; dtype <= FG_F64; dtype++) {
+        if (strcmp(type_names[dtype], name) == 0) {
+            return (fg_dtype)dtype;
+        }
+    }
+    return FG_DTYPE_INVALID;
+}
+
+static bool is_list_of_counts(const json_t *list) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        if (!json_is_integer(item) || json_integer_value(item) < 0) {
+            return false;
+        }
+    }
+    return json_is_array(list);
+}
+
+static int64_t count_at(const json_t *list, size_t index) {
+    return json_integer_value(json_array_get(list, index));
+}
+
+static fg_status malformed(const StoredTensor *tensor, const char *lack, fg_error **error) {
+    return fgi_fail(error, FG_ERROR_IO, "tensor '%.200s' has no %s", tensor->name, lack);
+}
+
+static fg_status check_size(const StoredTensor *tensor, fg_error **error) {
+    const TypeText type = fgi_type_text(tensor->dtype, tensor->shape, NULL);
+    if (fgi_check_shape(tensor->dtype, tensor->shape, NULL, NULL) != FG_OK) {
+        return fgi_fail(error, FG_ERROR_IO, "tensor '%.200s' is %s, above the limit of 2^48 bytes",
+                        tensor->name, type.chars);
+    }
+    const int64_t needed = fgi_count(tensor->shape) * fgi_width(tensor->dtype);
+    if (needed != tensor->bytes) {
+        return fgi_fail(error, FG_ERROR_IO,
+                        "tensor '%.200s' is %s, which takes %" PRId64
+                        " bytes, but its offsets span %" PRId64,
+                        tensor->name, type.chars, needed, tensor->bytes);
+    }
+    return FG_OK;
+}
+
+static fg_status parse_tensor(Arena *arena, const json_t *fields, StoredTensor *tensor,
+                              fg_error **error) {
+    const char *type_name = json_string_value(json_object_get(fields, "dtype"));
+    const json_t *shape = json_object_get(fields, "shape");
+    const json_t *offsets = json_object_get(fields, "data_offsets");
+    if (!type_name) {
+        return malformed(tensor, "\"dtype\" that is a string", error);
+    }
+    if (!is_list_of_counts(shape)) {
+        return malformed(tensor, "\"shape\" that lists whole numbers from 0 up", error);
+    }
+    if (!is_list_of_counts(offsets) || json_array_size(offsets) != 2 ||
+        count_at(offsets, 0) > count_at(offsets, 1)) {
+        return malformed(tensor, "\"data_offsets\" that give a start and then an end", error);
+    }
+    tensor->start = count_at(offsets, 0);
+    tensor->bytes = count_at(offsets, 1) - tensor->start;
+
+    /* A tensor that no parameter can match, such as one of 8-bit floats, spoils no other. */
+    const size_t rank = json_array_size(shape);
+    if (rank > FG_MAX_RANK || type_called(type_name) == FG_DTYPE_INVALID) {
+        tensor->foreign = fgi_format(arena, "%.32s of rank %zu", type_name, rank);
+        return FG_OK;
+    }
+    int64_t *dims = FGI_NEW(arena, int64_t, rank);
+    for (size_t axis = 0; axis < rank; axis++) {
+        dims[axis] = count_at(shape, axis);
+    }
+    tensor->dtype = type_called(type_name);
+    tensor->shape = (Shape){(int)rank, dims};
+    return check_size(tensor, error);
+}
+
+static fg_status check_metadata(json_t *metadata, fg_error **error) {
+    bool valid = json_is_object(metadata) || json_is_null(metadata);
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+        valid = valid && json_is_string(json_object_iter_value(at));
+    }
+    return valid ? FG_OK
+                 : fgi_fail(error, FG_ERROR_IO, "its %s is not an object of strings", metadata_key);
+}
+
+fg_status fgi_safetensors_parse_header(Arena *arena, const char *json, size_t length,
+                                       StoredTensors *tensors, fg_error **error) {
+    json_error_t cause;
+    json_t *root = json_loadb(json, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
+    if (!root) {
+        /* Jansson leaves the text empty on most of the paths where an allocation fails. */
+        return !cause.text[0] || json_error_code(&cause) == json_error_out_of_memory
+                   ? fgi_out_of_memory(error)
+                   : fgi_fail(error, FG_ERROR_IO, "its header is malformed at byte %d: %s",
+                              cause.position, cause.text);
+    }
+    fgi_arena_defer(arena, release_json, root);
+    for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
+        StoredTensor tensor = {.name = json_object_iter_key(at)};
+        if (strcmp(tensor.name, metadata_key) == 0) {
+            FGI_TRY(check_metadata(json_object_iter_value(at), error));
+        } else {
+            FGI_TRY(parse_tensor(arena, json_object_iter_value(at), &tensor, error));
+            FGI_PUSH(arena, *tensors, tensor);
+        }
+    }
+    return FG_OK;
+}
+
+/* ---- Printing ---- */
+
+static fg_status print_name(Text *text, const char *name, fg_error **error) {
+    if (strcmp(name, metadata_key) == 0) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "safetensors reserves the name '%s'; call the parameter something else",
+                        name);
+    }
+    json_error_t cause;
+    json_t *string = json_pack_ex(&cause, 0, "s", name);
+    if (!string && json_error_code(&cause) == json_error_invalid_utf8) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "the name '%.200s' is not UTF-8, as safetensors requires", name);
+    }
+    fgi_arena_defer(text->arena, release_json, string);
+    /* The longest escape is \u001F. */
+    const size_t capacity = 6 * strlen(name) + 2;
+    char *quoted = FGI_NEW(text->arena, char, capacity);
+    const size_t length = json_dumpb(string, quoted, capacity, JSON_ENCODE_ANY);
+    fgi_text_append(text, quoted, length);
+    return length > 0 ? FG_OK : fgi_out_of_memory(error);
+}
+
+fg_status fgi_safetensors_print_header(Text *text, StoredTensors tensors, fg_error **error) {
+    fgi_text_add(text, "{");
+    for (int i = 0; i < tensors.count; i++) {
+        const StoredTensor *tensor = &tensors.items[i];
+        fgi_text_add(text, "%s", i > 0 ? "," : "");
+        FGI_TRY(print_name(text, tensor->name, error));
+        fgi_text_add(text, ":{\"dtype\":\"%s\",\"shape\":[", type_names[tensor->dtype]);
+        for (int axis = 0; axis < tensor->shape.rank; axis++) {
+            fgi_text_add(text, "%s%" PRId64, axis > 0 ? "," : "", tensor->shape.dims[axis]);
+        }
+        fgi_text_add(text, "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}", tensor->start,
+                     tensor->start + tensor->bytes);
+    }
+    fgi_text_add(text, "}");
+    return FG_OK;
+}
+
+#else
+
+fg_status fgi_safetensors_available(fg_error **error) {
+    return fgi_fail(error, FG_ERROR_IO,
+                    "safetensors files need Jansson, and this build lacks it; install it "
+                    "(libjansson-dev) and configure with -Djson=enabled");
+}
+
+fg_status fgi_safetensors_parse_header(Arena *arena, const char *json, size_t length,
+                                       StoredTensors *tensors, fg_error **error) {
+    (void)arena, (void)json, (void)length, (void)tensors;
+    return fgi_safetensors_available(error);
+}
+
+fg_status fgi_safetensors_print_header(Text *text, StoredTensors tensors, fg_error **error) {
+    (void)text, (void)tensors;
+    return fgi_safetensors_available(error);
+}
+
+#endif

@@ -1,0 +1,27 @@
+# Saving, loading and sharing parameters, on each device.
+
+parameters_program = executable(
+  'test_parameters',
+  files('loading.c', 'saving.c', 'sharing.c', 'test_parameters.c'),
+  dependencies: support_dep,
+)
+
+foreach place : ['cpu', 'reference', 'cuda', 'gpu']
+  if (place == 'gpu' and not have_cuda) or (place == 'cuda' and sim_libraries.length() == 0)
+    test(
+      'parameters_' + place,
+      python,
+      args: ['-c', 'print("skipped: this build has no GPU, real or simulated"); raise SystemExit(77)'],
+      suite: ['device', place],
+    )
+  else
+    test(
+      'parameters_' + place,
+      parameters_program,
+      env: engine_environments[place],
+      depends: place == 'cuda' ? sim_libraries : [],
+      suite: ['device', place],
+      timeout: 300,
+    )
+  endif
+endforeach

@@ -1,0 +1,55 @@
+/* The parts of the test of saving, loading and sharing parameters. */
+#ifndef FG_TESTS_PARAMETERS_H
+#define FG_TESTS_PARAMETERS_H
+
+#include "engine/api.h"
+
+#include "base/files.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Two parameters that each run changes. */
+#define PAIR                                                                                       \
+    "a = parameter i32[2] = [1, 2]\nb = parameter u8[3] = [3, 4, 5]\n"                             \
+    "assign(a, add(a, 10))\nassign(b, add(b, 1))"
+
+static inline void expect_pair_unchanged(fg_program *program) {
+    expect_parameter(program, "a", "i32[2] 1 2");
+    expect_parameter(program, "b", "u8[3] 3 4 5");
+}
+
+static inline fg_program *program_of(const char *text) {
+    return compile_text(device(), text, NULL);
+}
+
+static inline void need_json(void) {
+#ifndef FG_HAVE_JSON
+    skip_test("this build has no JSON parser");
+#endif
+}
+
+static inline const char *new_path(void) {
+    need_json();
+    return text_of("%s/model.safetensors", new_folder());
+}
+
+static inline const char *saved(fg_program *program) {
+    const char *path = new_path();
+    MUST(fg_program_save_parameters(program, path, &failure));
+    return path;
+}
+
+static inline Bytes contents_of(const char *path) {
+    char *data = NULL;
+    size_t size = 0;
+    MUST(fgi_read_file(path, SIZE_MAX, &data, &size, &failure));
+    fgi_arena_defer(test_arena(), free, data);
+    return (Bytes){data, size};
+}
+
+void add_saving_tests(void);
+void add_loading_tests(void);
+void add_sharing_tests(void);
+
+#endif

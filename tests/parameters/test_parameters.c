@@ -1,0 +1,10 @@
+/* Saving, loading and sharing parameters, on each device. */
+#include "parameters.h"
+
+int main(int argc, char **argv) {
+    start_suite();
+    add_saving_tests();
+    add_loading_tests();
+    add_sharing_tests();
+    return finish_suite(argc, argv);
+}
