@@ -99,12 +99,16 @@ sources = files(
 )
 cuda_sources = files(
   'runtime/cuda/calls.c',
+  'runtime/cuda/capture.c',
   'runtime/cuda/device.c',
   'runtime/cuda/launch.c',
   'runtime/cuda/library.c',
   'runtime/cuda/memory.c',
   'runtime/cuda/nvrtc.c',
 )
+cuda_sources += files(have_cublaslt ? 'runtime/cuda/product.c' : 'runtime/cuda/no_cublaslt.c')
+blas_sources = files('runtime/cpu/blas.c', 'runtime/cpu/product.c')
+sources += have_blas ? blas_sources : files('runtime/cpu/no_blas.c')
 sources += have_cuda ? cuda_sources : files('runtime/cuda/absent.c')
 
 # In the order in which generated source gets them.

@@ -138,7 +138,8 @@ FG_API void fg_context_set_log(fg_context *context, fg_log_function log, void *u
 /* Something that the library looked for on this machine. Strings live as long as the context. */
 typedef struct fg_component {
     size_t size;
-    const char *name;   /* "cpu", "openmp", "c_compiler", "cuda", "nvrtc", "cache" */
+    /* "cpu", "openmp", "c_compiler", "blas", "cuda", "nvrtc", "cublaslt" or "cache" */
+    const char *name;
     const char *detail; /* what was found, or why not */
     bool found;
 } fg_component;

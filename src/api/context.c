@@ -122,6 +122,28 @@ static fg_status probe_nvrtc(fg_context *context, Detail *detail, fg_error **err
     return FG_OK;
 }
 
+static fg_status describe_library_and_close(Device *device, Detail *detail, fg_error **error) {
+    const char *description = NULL;
+    const fg_status status = device->ops->product_library(device, &description, error);
+    if (status == FG_OK) {
+        snprintf(detail->chars, sizeof detail->chars, "%s", description);
+    }
+    device->ops->close(device);
+    return status;
+}
+
+static fg_status probe_blas(fg_context *context, Detail *detail, fg_error **error) {
+    Device *device = NULL;
+    FGI_TRY(fgi_cpu_open(fgi_context_settings(context)->threads, &device, error));
+    return describe_library_and_close(device, detail, error);
+}
+
+static fg_status probe_cublaslt(fg_context *context, Detail *detail, fg_error **error) {
+    Device *device = NULL;
+    FGI_TRY(fgi_cuda_open(fgi_context_settings(context)->ordinal, &device, error));
+    return describe_library_and_close(device, detail, error);
+}
+
 /* Whether an absolute folder can be written in, or made. It sets errno if not. */
 static bool can_write_in(const char *folder) {
     char existing[PATH_MAX];
@@ -159,8 +181,9 @@ static const struct {
     const char *name;
     fg_status (*probe)(fg_context *context, Detail *detail, fg_error **error);
 } components[] = {
-    {"cpu", probe_cpu},   {"openmp", probe_openmp}, {"c_compiler", probe_c_compiler},
-    {"cuda", probe_cuda}, {"nvrtc", probe_nvrtc},   {"cache", probe_cache},
+    {"cpu", probe_cpu},           {"openmp", probe_openmp}, {"c_compiler", probe_c_compiler},
+    {"blas", probe_blas},         {"cuda", probe_cuda},     {"nvrtc", probe_nvrtc},
+    {"cublaslt", probe_cublaslt}, {"cache", probe_cache},
 };
 
 int fg_context_component_count(const fg_context *context) {

@@ -59,6 +59,8 @@ typedef struct DeviceOps {
     /* Safe while queued work still uses the module. */
     void (*unload)(Device *device, void *module);
 
+    /* Opens the library for matrix products and says what it is, or why there is none. */
+    fg_status (*product_library)(Device *device, const char **description, fg_error **error);
     /* Whether there is a library for products of that type, opening it on first use. Without one,
      * they become generated kernels. */
     bool (*multiplies)(Device *device, fg_dtype dtype);

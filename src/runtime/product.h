@@ -37,4 +37,18 @@ typedef struct Product {
     void *prepared;
 } Product;
 
+/* The leading dimension of a factor of that shape, as a library wants it. One that never steps is
+ * given as the length of the run, so that it meets no limit. */
+static inline int64_t fgi_leading(const Factor *factor, int64_t rows, int64_t columns) {
+    const int64_t runs = factor->transposed ? columns : rows;
+    const int64_t length = factor->transposed ? rows : columns;
+    return runs == 1 ? length : factor->leading;
+}
+
+static inline int64_t fgi_widest_leading(const Product *product) {
+    const int64_t a = fgi_leading(&product->a, product->rows, product->depth);
+    const int64_t b = fgi_leading(&product->b, product->depth, product->columns);
+    return a > b ? a : b;
+}
+
 #endif

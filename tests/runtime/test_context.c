@@ -136,7 +136,8 @@ static void the_cache_folder_follows_the_environment(void **state) {
 
 static void components_say_what_was_found_or_why_not(void **state) {
     (void)state;
-    static const char *const names[] = {"cpu", "openmp", "c_compiler", "cuda", "nvrtc", "cache"};
+    static const char *const names[] = {"cpu",  "openmp", "c_compiler", "blas",
+                                        "cuda", "nvrtc",  "cublaslt",   "cache"};
     setenv("CC", "absent-cc", 1);
     fg_context *context = open_context("cpu", NULL, NULL);
     assert_int_equal(fg_context_component_count(context), FGI_COUNT(names));
@@ -149,10 +150,10 @@ static void components_say_what_was_found_or_why_not(void **state) {
         assert_string_equal(found[i].name, names[i]);
         assert_true(found[i].detail[0]);
     }
-    assert_true(found[0].found && !found[2].found && found[5].found);
+    assert_true(found[0].found && !found[2].found && found[7].found);
     assert_non_null(strstr(found[2].detail, "absent-cc"));
-    assert_non_null(strstr(found[5].detail, "/cache, up to 256 MiB"));
-    EXPECT_ERROR(fg_context_component(context, 6, found, &error), FG_ERROR_ARGUMENT, "from 0 to 5");
+    assert_non_null(strstr(found[7].detail, "/cache, up to 256 MiB"));
+    EXPECT_ERROR(fg_context_component(context, 8, found, &error), FG_ERROR_ARGUMENT, "from 0 to 7");
     fg_context_free(context);
 }
 

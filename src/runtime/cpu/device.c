@@ -5,9 +5,11 @@
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/memory.h"
+#include "runtime/cpu/product.h"
 #include "runtime/cpu/threads.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,11 +22,19 @@ typedef void (*Kernel)(const uint64_t *words, uint64_t first_block, uint64_t end
 typedef struct Cpu {
     Device base;
     HostMemory memory;
+    /* BLAS is looked for once: afterwards one of these is set. */
+    pthread_mutex_t blas_lock;
+    Blas *blas;
+    fg_error *blas_absence;
 } Cpu;
 
 static void cpu_close(Device *device) {
-    fgi_host_memory_close(&((Cpu *)device)->memory);
-    free(device);
+    Cpu *cpu = (Cpu *)device;
+    fgi_host_memory_close(&cpu->memory);
+    pthread_mutex_destroy(&cpu->blas_lock);
+    free(cpu->blas);
+    fg_error_clear(&cpu->blas_absence);
+    free(cpu);
 }
 
 /* ---- Memory ---- */
@@ -111,6 +121,56 @@ static void cpu_unload(Device *device, void *module) {
     dlclose(module);
 }
 
+/* ---- Matrix products ---- */
+
+static fg_status open_blas(Cpu *cpu, fg_error **error) {
+    pthread_mutex_lock(&cpu->blas_lock);
+    if (fg_error_status(cpu->blas_absence) == FG_ERROR_MEMORY) {
+        fg_error_clear(&cpu->blas_absence);
+    }
+    if (!cpu->blas && !cpu->blas_absence) {
+        fgi_blas_open(&cpu->blas, &cpu->blas_absence);
+    }
+    const fg_status status = fg_error_status(cpu->blas_absence);
+    if (status != FG_OK) {
+        fgi_error_set(error, status, "%s", fg_error_message(cpu->blas_absence));
+    }
+    pthread_mutex_unlock(&cpu->blas_lock);
+    return status;
+}
+
+static fg_status cpu_product_library(Device *device, const char **description, fg_error **error) {
+    Cpu *cpu = (Cpu *)device;
+    FGI_TRY(open_blas(cpu, error));
+    *description = fgi_blas_description(cpu->blas);
+    return FG_OK;
+}
+
+static bool is_blas_type(fg_dtype dtype) {
+    return dtype == FG_F32 || dtype == FG_F64;
+}
+
+static bool cpu_multiplies(Device *device, fg_dtype dtype) {
+    return is_blas_type(dtype) && open_blas((Cpu *)device, NULL) == FG_OK;
+}
+
+static fg_status cpu_prepare_product(Device *device, Product *product, fg_error **error) {
+    Cpu *cpu = (Cpu *)device;
+    product->prepared = NULL;
+    if (!is_blas_type(product->dtype)) {
+        return fgi_fail(error, FG_ERROR_TYPE, "BLAS multiplies f32 and f64, not %s",
+                        fg_dtype_name(product->dtype));
+    }
+    FGI_TRY(open_blas(cpu, error));
+    return fgi_cpu_prepare_product(cpu->blas, device->target.processors, product, error);
+}
+
+static void cpu_release_product(Device *device, Product *product) {
+    (void)device;
+    free(product->prepared);
+    product->prepared = NULL;
+}
+
 /* ---- Running ---- */
 
 static void call_kernel(const Part *part, int64_t first, int64_t end) {
@@ -145,7 +205,9 @@ static fg_status cpu_run(Device *device, Stream stream, int count, const Command
     (void)error;
     for (int i = 0; i < count; i++) {
         const Command *command = &commands[i];
-        if (command->part_count == 0) {
+        if (command->product) {
+            fgi_cpu_run_product(command->product);
+        } else if (command->part_count == 0) {
             run_copy(device, command);
         } else if (command->threads > 1) {
             run_threaded(device, command);
@@ -206,6 +268,10 @@ static const DeviceOps cpu_ops = {
     .load = cpu_load,
     .find = cpu_find,
     .unload = cpu_unload,
+    .product_library = cpu_product_library,
+    .multiplies = cpu_multiplies,
+    .prepare_product = cpu_prepare_product,
+    .release_product = cpu_release_product,
     .run = cpu_run,
     .record = cpu_record,
     .discard = cpu_discard,
@@ -233,6 +299,7 @@ fg_status fgi_cpu_open(int threads, Device **device, fg_error **error) {
              "%s, %d thread%s, %d-bit vectors, %lld KiB of cache", fgi_cpu_name().chars, threads,
              threads == 1 ? "" : "s", 8 * target.vector_bytes, (long long)target.cache_bytes >> 10);
     fgi_host_memory_open(&cpu->memory);
+    pthread_mutex_init(&cpu->blas_lock, NULL);
     *device = &cpu->base;
     return FG_OK;
 }

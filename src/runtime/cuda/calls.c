@@ -50,7 +50,7 @@ static fg_status wait_for_all(Gpu *gpu, fg_error **error) {
     }
     const uint_fast64_t own = atomic_load(&gpu->own.queued);
     const uint_fast64_t foreign = atomic_load(&gpu->foreign.queued);
-    FGI_TRY(fgi_gpu_check(gpu, gpu->api.cudaDeviceSynchronize(), "cudaDeviceSynchronize", error));
+    FGI_TRY(fgi_gpu_wait_for_device(gpu, error));
     raise_to(&gpu->own.finished, own);
     raise_to(&gpu->foreign.finished, foreign);
     return FG_OK;

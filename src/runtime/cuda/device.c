@@ -51,8 +51,14 @@ static void gpu_close(Device *device) {
     Gpu *gpu = (Gpu *)device;
     const int previous = fgi_gpu_enter_idle(gpu);
     fgi_pool_close(&gpu->pool);
+    fgi_gpu_close_products(gpu);
+    if (gpu->capture_stream) {
+        GPU_CALL(gpu, NULL, cudaStreamDestroy, gpu->capture_stream);
+    }
     GPU_CALL(gpu, NULL, cudaStreamDestroy, gpu->stream);
     fgi_gpu_leave(gpu, previous);
+    pthread_mutex_destroy(&gpu->library_lock);
+    pthread_mutex_destroy(&gpu->capture_lock);
     free(gpu);
 }
 
@@ -67,6 +73,10 @@ static const DeviceOps gpu_ops = {
     .load = gpu_load,
     .find = gpu_find,
     .unload = gpu_unload,
+    .product_library = fgi_gpu_product_library,
+    .multiplies = fgi_gpu_multiplies,
+    .prepare_product = fgi_gpu_prepare_product,
+    .release_product = fgi_gpu_release_product,
     .run = fgi_gpu_run,
     .record = fgi_gpu_record,
     .discard = fgi_gpu_discard,
@@ -155,6 +165,8 @@ fg_status fgi_cuda_open(int ordinal, Device **device, fg_error **error) {
         free(gpu);
         return status;
     }
+    pthread_mutex_init(&gpu->library_lock, NULL);
+    pthread_mutex_init(&gpu->capture_lock, NULL);
     *device = &gpu->base;
     return FG_OK;
 }

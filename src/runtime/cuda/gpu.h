@@ -7,6 +7,7 @@
 #include "runtime/device.h"
 
 #include <cuda_runtime_api.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #define CUDART_FUNCTIONS(X)                                                                        \
@@ -28,6 +29,9 @@
     X(cudaMemsetAsync)                                                                             \
     X(cudaPointerGetAttributes)                                                                    \
     X(cudaStreamCreate)                                                                            \
+    X(cudaStreamCreateWithFlags)                                                                   \
+    X(cudaStreamBeginCapture)                                                                      \
+    X(cudaStreamEndCapture)                                                                        \
     X(cudaStreamDestroy)                                                                           \
     X(cudaStreamSynchronize)                                                                       \
     X(cudaDeviceSynchronize)                                                                       \
@@ -43,9 +47,11 @@
     X(cudaGraphCreate)                                                                             \
     X(cudaGraphAddKernelNode)                                                                      \
     X(cudaGraphAddMemcpyNode1D)                                                                    \
+    X(cudaGraphAddChildGraphNode)                                                                  \
     X(cudaGraphInstantiate)                                                                        \
     X(cudaGraphExecKernelNodeSetParams)                                                            \
     X(cudaGraphExecMemcpyNodeSetParams1D)                                                          \
+    X(cudaGraphExecChildGraphNodeSetParams)                                                        \
     X(cudaGraphLaunch)                                                                             \
     X(cudaGraphExecDestroy)                                                                        \
     X(cudaGraphDestroy)
@@ -60,6 +66,8 @@ typedef struct Progress {
     atomic_uint_fast64_t finished;
 } Progress;
 
+typedef struct CublasLt CublasLt;
+
 typedef struct Gpu {
     Device base;
     Cudart api;
@@ -71,6 +79,11 @@ typedef struct Gpu {
     /* Until `own` has finished this much, a reused block may be in use by its last holder. */
     atomic_uint_fast64_t reused_until;
     BlockPool pool;
+    /* These two are made on first use, each under its lock. */
+    pthread_mutex_t library_lock;
+    CublasLt *cublaslt;
+    pthread_mutex_t capture_lock;
+    cudaStream_t capture_stream;
 } Gpu;
 
 /* ---- calls.c ---- */
@@ -118,6 +131,21 @@ fg_status fgi_gpu_check_pointer(Device *device, const void *memory, fg_error **e
 fg_status fgi_gpu_allocate_flag(Device *device, uint32_t **host, void **on_device,
                                 fg_error **error);
 void fgi_gpu_release_flag(Device *device, uint32_t *host);
+
+/* ---- product.c ---- */
+
+fg_status fgi_gpu_product_library(Device *device, const char **description, fg_error **error);
+void fgi_gpu_close_products(Gpu *gpu);
+bool fgi_gpu_multiplies(Device *device, fg_dtype dtype);
+fg_status fgi_gpu_prepare_product(Device *device, Product *product, fg_error **error);
+void fgi_gpu_release_product(Device *device, Product *product);
+fg_status fgi_gpu_queue_product(const Product *product, cudaStream_t stream, fg_error **error);
+
+/* ---- capture.c ---- */
+
+/* Makes a graph of the product's launches, without running them. */
+fg_status fgi_gpu_capture(Gpu *gpu, const Product *product, cudaGraph_t *graph, fg_error **error);
+fg_status fgi_gpu_wait_for_device(Gpu *gpu, fg_error **error);
 
 /* ---- launch.c ---- */
 

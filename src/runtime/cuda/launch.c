@@ -9,12 +9,18 @@ enum { MOST_PARAMETERS = 512 };
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "a narrow parameter is read from the first bytes of its word");
 
+/* Those of a copy or a product. */
+typedef struct Addresses {
+    const void *to;
+    const void *from[2];
+    const void *workspace;
+} Addresses;
+
 /* A command as the graph has it at present. */
 typedef struct ReplayNode {
     cudaGraphNode_t handle; /* NULL for a command with nothing to do */
     uint64_t *words;
-    void *to;
-    const void *from;
+    Addresses addresses;
 } ReplayNode;
 
 struct Replay {
@@ -25,6 +31,9 @@ struct Replay {
 
 /* CUDA refuses an empty grid, and an empty copy in a graph. */
 static bool is_empty(const Command *command) {
+    if (command->product) {
+        return false;
+    }
     return command->part_count > 0 ? command->parts->blocks == 0 : command->bytes == 0;
 }
 
@@ -59,6 +68,9 @@ static fg_status queue_command(const Gpu *gpu, cudaStream_t stream, const Comman
     if (is_empty(command)) {
         return FG_OK;
     }
+    if (command->product) {
+        return fgi_gpu_queue_product(command->product, stream, error);
+    }
     if (command->part_count == 0) {
         return GPU_CALL(gpu, error, cudaMemcpyAsync, command->to, command->from, command->bytes,
                         cudaMemcpyDefault, stream);
@@ -90,9 +102,18 @@ fg_status fgi_gpu_run(Device *device, Stream stream, int count, const Command *c
 
 /* ---- Graphs ---- */
 
+static Addresses addresses_of(const Command *command) {
+    const Product *product = command->product;
+    if (!product) {
+        return (Addresses){.to = command->to, .from = {command->from}};
+    }
+    return (Addresses){product->result,
+                       {product->a.data, product->b.data},
+                       product->workspace_bytes > 0 ? product->workspace : NULL};
+}
+
 static void remember(ReplayNode *node, const Command *command) {
-    node->to = command->to;
-    node->from = command->from;
+    node->addresses = addresses_of(command);
     if (word_bytes(command) > 0) {
         memcpy(node->words, command->parts->words, word_bytes(command));
     }
@@ -100,7 +121,8 @@ static void remember(ReplayNode *node, const Command *command) {
 
 static bool is_current(const ReplayNode *node, const Command *command) {
     if (command->part_count == 0) {
-        return node->to == command->to && node->from == command->from;
+        const Addresses addresses = addresses_of(command);
+        return memcmp(&node->addresses, &addresses, sizeof addresses) == 0;
     }
     return word_bytes(command) == 0 ||
            memcmp(node->words, command->parts->words, word_bytes(command)) == 0;
@@ -125,9 +147,17 @@ static Replay *allocate_replay(int count, const Command *commands) {
 }
 
 /* `after` is NULL for the first node. */
-static fg_status add_node(const Gpu *gpu, cudaGraph_t graph, const cudaGraphNode_t *after,
+static fg_status add_node(Gpu *gpu, cudaGraph_t graph, const cudaGraphNode_t *after,
                           const Command *command, cudaGraphNode_t *node, fg_error **error) {
     const size_t dependencies = after ? 1 : 0;
+    if (command->product) {
+        cudaGraph_t child = NULL;
+        FGI_TRY(fgi_gpu_capture(gpu, command->product, &child, error));
+        const fg_status status = GPU_CALL(gpu, error, cudaGraphAddChildGraphNode, node, graph,
+                                          after, dependencies, child);
+        GPU_CALL(gpu, NULL, cudaGraphDestroy, child); /* the node has a copy */
+        return status;
+    }
     if (command->part_count == 0) {
         return GPU_CALL(gpu, error, cudaGraphAddMemcpyNode1D, node, graph, after, dependencies,
                         command->to, command->from, command->bytes, cudaMemcpyDefault);
@@ -139,7 +169,7 @@ static fg_status add_node(const Gpu *gpu, cudaGraph_t graph, const cudaGraphNode
 }
 
 /* After a failure, *replay may hold something to discard. */
-static fg_status build(const Gpu *gpu, int count, const Command *commands, Replay **replay,
+static fg_status build(Gpu *gpu, int count, const Command *commands, Replay **replay,
                        fg_error **error) {
     Replay *made = *replay = allocate_replay(count, commands);
     if (!made) {
@@ -161,8 +191,16 @@ static fg_status build(const Gpu *gpu, int count, const Command *commands, Repla
     return FG_OK;
 }
 
-static fg_status patch_node(const Gpu *gpu, cudaGraphExec_t executable, cudaGraphNode_t node,
+static fg_status patch_node(Gpu *gpu, cudaGraphExec_t executable, cudaGraphNode_t node,
                             const Command *command) {
+    if (command->product) {
+        cudaGraph_t child = NULL;
+        FGI_TRY(fgi_gpu_capture(gpu, command->product, &child, NULL));
+        const fg_status status =
+            GPU_CALL(gpu, NULL, cudaGraphExecChildGraphNodeSetParams, executable, node, child);
+        GPU_CALL(gpu, NULL, cudaGraphDestroy, child);
+        return status;
+    }
     if (command->part_count == 0) {
         return GPU_CALL(gpu, NULL, cudaGraphExecMemcpyNodeSetParams1D, executable, node,
                         command->to, command->from, command->bytes, cudaMemcpyDefault);
@@ -174,7 +212,7 @@ static fg_status patch_node(const Gpu *gpu, cudaGraphExec_t executable, cudaGrap
 }
 
 /* Launches that are already queued keep their addresses. */
-static fg_status patch(const Gpu *gpu, int count, const Command *commands, Replay *replay) {
+static fg_status patch(Gpu *gpu, int count, const Command *commands, Replay *replay) {
     for (int i = 0; i < count; i++) {
         ReplayNode *node = &replay->nodes[i];
         if (node->handle && !is_current(node, &commands[i])) {
@@ -206,20 +244,24 @@ void fgi_gpu_discard(Device *device, Replay *replay) {
 static bool gains_by_graph(int count, const Command *commands) {
     int busy = 0;
     for (int i = 0; i < count && busy < 2; i++) {
+        const Product *product = commands[i].product;
         busy += !is_empty(&commands[i]);
+        /* Two levels of batches take several calls. */
+        busy += product && product->batches[0] > 1 && product->batches[1] > 1;
     }
-    return busy == 2;
+    return busy >= 2;
 }
 
 fg_status fgi_gpu_record(Device *device, int count, const Command *commands, Replay **replay,
                          fg_error **error) {
-    const Gpu *gpu = (Gpu *)device;
+    Gpu *gpu = (Gpu *)device;
     if (!*replay && !gains_by_graph(count, commands)) {
         return FG_OK;
     }
     int previous = 0;
     fg_status status = fgi_gpu_enter(gpu, &previous, error);
-    /* CUDA will not patch a copy to another kind of memory, so a refusal means building anew. */
+    /* CUDA will not patch a copy to another kind of memory, nor a product to other launches, so a
+     * refusal means building anew. */
     if (status == FG_OK && (!*replay || patch(gpu, count, commands, *replay) != FG_OK)) {
         fgi_gpu_discard(device, *replay);
         status = build(gpu, count, commands, replay, error);

@@ -4,22 +4,8 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
 
 enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE, SONAME_BYTES = 48 };
-
-static fg_status resolve(void *library, const char *soname, int count, const LibrarySymbol *symbols,
-                         void *functions, fg_status failure, fg_error **error) {
-    for (int i = 0; i < count; i++) {
-        void *address = dlsym(library, symbols[i].name);
-        if (!address) {
-            return fgi_fail(error, failure, "%s has no %s: CUDA 12.8 or later is needed", soname,
-                            symbols[i].name);
-        }
-        memcpy((char *)functions + symbols[i].offset, &address, sizeof address);
-    }
-    return FG_OK;
-}
 
 fg_status fgi_open_cuda_library(const char *name, int count, const LibrarySymbol *symbols,
                                 void *functions, fg_status failure, fg_error **error) {
@@ -33,7 +19,11 @@ fg_status fgi_open_cuda_library(const char *name, int count, const LibrarySymbol
         return fgi_fail(error, failure, "cannot open %s from the library path or the toolkit: %s",
                         soname, dlerror());
     }
-    const fg_status status = resolve(library, soname, count, symbols, functions, failure, error);
+    const char *missing = fgi_resolve_symbols(library, count, symbols, functions);
     dlclose(library);
-    return status;
+    if (missing) {
+        return fgi_fail(error, failure, "%s has no %s: CUDA 12.8 or later is needed", soname,
+                        missing);
+    }
+    return FG_OK;
 }

@@ -1,0 +1,239 @@
+/* CBLAS through dlopen, with what OpenBLAS adds to it where that is the library. */
+#include "runtime/cpu/blas.h"
+
+#include "runtime/symbols.h"
+
+#include <cblas.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CBLAS_FUNCTIONS(X) X(cblas_sgemm) X(cblas_dgemm) X(cblas_sgemv) X(cblas_dgemv)
+
+typedef struct Cblas {
+    CBLAS_FUNCTIONS(FGI_FUNCTION_POINTER)
+} Cblas;
+
+#define CBLAS_SYMBOL(name) FGI_SYMBOL(Cblas, name)
+static const LibrarySymbol symbols[] = {CBLAS_FUNCTIONS(CBLAS_SYMBOL)};
+
+enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE };
+/* OpenBLAS has a fixed table of buffers, sized for twice the threads it was built for. */
+enum { MOST_CALLERS = 64 };
+
+/* The first three are what openblas_get_parallel returns. */
+typedef enum Threading { SEQUENTIAL, OWN_THREADS, OPENMP_THREADS, UNKNOWN_THREADS } Threading;
+
+/* A number of threads that can be read and set. */
+typedef struct Dial {
+    int (*get)(void);
+    void (*set)(int);
+} Dial;
+
+struct Blas {
+    Cblas api;
+    Threading threading;
+    Dial library; /* OpenBLAS's, for the whole process */
+    Dial openmp;  /* for the calling thread */
+    char description[PATH_MAX + 256];
+};
+
+static const struct {
+    const char *name;
+    int flags;
+} candidates[] = {
+    /* A second OpenBLAS beside the host program's would bind to the first one's symbols. */
+    {"libopenblas.so.0", RTLD_NOLOAD},
+    /* The OpenMP builds of Debian and Fedora. The loader expands $LIB. */
+    {"/usr/$LIB/openblas-openmp/libopenblas.so.0", 0},
+    {"libopenblaso.so.0", 0},
+    {"libopenblas.so.0", 0},
+    {"libcblas.so.3", 0},
+    {"libblas.so.3", 0},
+};
+
+/* ---- Opening ---- */
+
+static Dial find_dial(void *library, const char *get, const char *set) {
+    const Dial dial = {(int (*)(void))dlsym(library, get), (void (*)(int))dlsym(library, set)};
+    return dial.get && dial.set ? dial : (Dial){0};
+}
+
+/* Looks where the library's own calls bind: in the program first, then in its dependencies. */
+static Dial find_openmp(void *library) {
+    void *program = dlopen(NULL, RTLD_NOW);
+    Dial dial = {0};
+    if (program) {
+        dial = find_dial(program, "omp_get_max_threads", "omp_set_num_threads");
+        dlclose(program);
+    }
+    return dial.get ? dial : find_dial(library, "omp_get_max_threads", "omp_set_num_threads");
+}
+
+static void identify(Blas *blas, void *library) {
+    static const char *const threading_names[] = {"one thread", "its own threads", "OpenMP threads",
+                                                  "unknown threading"};
+    int (*parallel)(void) = (int (*)(void))dlsym(library, "openblas_get_parallel");
+    char *(*configuration)(void) = (char *(*)(void))dlsym(library, "openblas_get_config");
+    blas->library = find_dial(library, "openblas_get_num_threads", "openblas_set_num_threads");
+    const int kind = parallel && blas->library.get ? parallel() : UNKNOWN_THREADS;
+    blas->threading = kind >= SEQUENTIAL && kind <= OPENMP_THREADS ? kind : UNKNOWN_THREADS;
+    if (blas->threading != SEQUENTIAL && blas->threading != OWN_THREADS) {
+        blas->openmp = find_openmp(library);
+    }
+    Dl_info place = {0};
+    dladdr((void *)blas->api.cblas_sgemm, &place);
+    snprintf(blas->description, sizeof blas->description, "%.200s, %s, %s",
+             configuration ? configuration() : "CBLAS", threading_names[blas->threading],
+             place.dli_fname ? place.dli_fname : "in the program");
+}
+
+static fg_status try_library(Blas *blas, const char *name, int flags, fg_error **error) {
+    void *library = dlopen(name, OPEN_FLAGS | flags);
+    if (!library) {
+        const char *reason = dlerror();
+        return fgi_fail(error, FG_ERROR_DEVICE, "%s", reason ? reason : name);
+    }
+    const char *missing = fgi_resolve_symbols(library, FGI_COUNT(symbols), symbols, &blas->api);
+    if (!missing) {
+        identify(blas, library);
+    }
+    dlclose(library);
+    return missing ? fgi_fail(error, FG_ERROR_DEVICE, "%s has no %s", name, missing) : FG_OK;
+}
+
+static fg_status find_library(Blas *blas, fg_error **error) {
+    const char *named = secure_getenv("FUSEGRAPH_BLAS");
+    if (named && named[0]) {
+        fg_error *cause = NULL;
+        try_library(blas, named, 0, &cause);
+        fgi_error_prefix(&cause, "FUSEGRAPH_BLAS cannot be used: ");
+        return fgi_error_move(error, cause);
+    }
+    for (int i = 0; i < FGI_COUNT(candidates); i++) {
+        if (try_library(blas, candidates[i].name, candidates[i].flags, NULL) == FG_OK) {
+            return FG_OK;
+        }
+    }
+    return fgi_fail(error, FG_ERROR_DEVICE,
+                    "there is no libopenblas, libcblas or libblas with the cblas_ functions; on "
+                    "Debian, install libopenblas0-openmp");
+}
+
+fg_status fgi_blas_open(Blas **blas, fg_error **error) {
+    Blas *made = calloc(1, sizeof *made);
+    if (!made) {
+        return fgi_out_of_memory(error);
+    }
+    const fg_status status = find_library(made, error);
+    if (status != FG_OK) {
+        free(made);
+        return status;
+    }
+    *blas = made;
+    return FG_OK;
+}
+
+const char *fgi_blas_description(const Blas *blas) {
+    return blas->description;
+}
+
+/* ---- Threads ---- */
+
+/* A sequential OpenBLAS may have been built without the locks around its buffers. */
+int fgi_blas_most_callers(const Blas *blas) {
+    return blas->threading == SEQUENTIAL ? 1 : MOST_CALLERS;
+}
+
+int fgi_blas_threads(const Blas *blas) {
+    return blas->library.get ? blas->library.get() : 0;
+}
+
+/* The OpenMP build follows the calling thread's OpenMP setting, and is never given a new count of
+ * its own: that would free buffers which another thread's call may be using. */
+BlasSettings fgi_blas_limit(const Blas *blas, int threads) {
+    BlasSettings settings = {0};
+    if (blas->openmp.get) {
+        settings.openmp_threads = blas->openmp.get();
+        blas->openmp.set(threads);
+    }
+    /* Leaving a count of 1 alone means that overlapping calls cannot restore each other's. */
+    const int present = fgi_blas_threads(blas);
+    if (present > threads) {
+        settings.library_threads = present;
+        if (blas->threading == OWN_THREADS) {
+            blas->library.set(threads);
+        }
+    }
+    return settings;
+}
+
+void fgi_blas_restore(const Blas *blas, BlasSettings settings) {
+    /* Older OpenMP builds copy the OpenMP setting into their own even when it is 1. */
+    if (settings.library_threads > 0 && blas->library.get() == 1) {
+        blas->library.set(settings.library_threads);
+    }
+    if (settings.openmp_threads > 0) {
+        blas->openmp.set(settings.openmp_threads);
+    }
+}
+
+/* ---- Multiplying ---- */
+
+static enum CBLAS_TRANSPOSE transposition(bool transposed) {
+    return transposed ? CblasTrans : CblasNoTrans;
+}
+
+/* result[length] = matrix[length][depth] times vector[depth] */
+typedef struct VectorProduct {
+    const void *matrix;
+    bool transposed;
+    int leading;
+    const void *vector;
+    int step;
+    int length;
+} VectorProduct;
+
+static void multiply_vector(const Blas *blas, const Product *product, VectorProduct call,
+                            void *result) {
+    const int rows = call.transposed ? (int)product->depth : call.length;
+    const int columns = call.transposed ? call.length : (int)product->depth;
+    /* Some libraries multiply the old contents by a beta of 0, which would keep a stale NaN. */
+    memset(result, 0, (size_t)call.length * fg_dtype_size(product->dtype));
+    if (product->dtype == FG_F32) {
+        blas->api.cblas_sgemv(CblasRowMajor, transposition(call.transposed), rows, columns, 1,
+                              call.matrix, call.leading, call.vector, call.step, 1, result, 1);
+    } else {
+        blas->api.cblas_dgemv(CblasRowMajor, transposition(call.transposed), rows, columns, 1,
+                              call.matrix, call.leading, call.vector, call.step, 1, result, 1);
+    }
+}
+
+void fgi_blas_multiply(const Blas *blas, const Product *product, Tile tile) {
+    const bool a_transposed = product->a.transposed;
+    const bool b_transposed = product->b.transposed;
+    const int a_leading = (int)fgi_leading(&product->a, product->rows, product->depth);
+    const int b_leading = (int)fgi_leading(&product->b, product->depth, product->columns);
+    /* gemm would first copy the matrix, which costs more than multiplying a vector by it. */
+    if (product->rows == 1) {
+        const int step = a_transposed ? a_leading : 1;
+        const VectorProduct call = {tile.b, !b_transposed, b_leading, tile.a, step, tile.columns};
+        multiply_vector(blas, product, call, tile.result);
+    } else if (product->columns == 1) {
+        const int step = b_transposed ? 1 : b_leading;
+        const VectorProduct call = {tile.a, a_transposed, a_leading, tile.b, step, tile.rows};
+        multiply_vector(blas, product, call, tile.result);
+    } else if (product->dtype == FG_F32) {
+        blas->api.cblas_sgemm(CblasRowMajor, transposition(a_transposed),
+                              transposition(b_transposed), tile.rows, tile.columns,
+                              (int)product->depth, 1, tile.a, a_leading, tile.b, b_leading, 0,
+                              tile.result, (int)product->columns);
+    } else {
+        blas->api.cblas_dgemm(CblasRowMajor, transposition(a_transposed),
+                              transposition(b_transposed), tile.rows, tile.columns,
+                              (int)product->depth, 1, tile.a, a_leading, tile.b, b_leading, 0,
+                              tile.result, (int)product->columns);
+    }
+}

@@ -1,0 +1,40 @@
+/* The machine's CBLAS: finding it, keeping its threads in check, and one matrix product. */
+#ifndef FG_RUNTIME_CPU_BLAS_H
+#define FG_RUNTIME_CPU_BLAS_H
+
+#include "runtime/product.h"
+
+typedef struct Blas Blas;
+
+/* Opens $FUSEGRAPH_BLAS, or else the best library found. Release the result with free: the library
+ * itself stays loaded, since it keeps threads and buffers. */
+fg_status fgi_blas_open(Blas **blas, fg_error **error);
+const char *fgi_blas_description(const Blas *blas);
+/* How many threads may be inside the library at once. */
+int fgi_blas_most_callers(const Blas *blas);
+/* How many threads the library is set to use for one call, or 0 if it does not say. */
+int fgi_blas_threads(const Blas *blas);
+
+/* The host program's settings. */
+typedef struct BlasSettings {
+    int openmp_threads;
+    int library_threads;
+} BlasSettings;
+
+/* Makes this thread's calls use `threads`, which is 1 or fgi_blas_threads, until the restore. */
+BlasSettings fgi_blas_limit(const Blas *blas, int threads);
+void fgi_blas_restore(const Blas *blas, BlasSettings settings);
+
+/* A rectangle of one of a product's results, and where its operands begin. */
+typedef struct Tile {
+    const void *a;
+    const void *b;
+    void *result;
+    int rows;
+    int columns;
+} Tile;
+
+/* The product's depth, columns and leading dimensions must fit an int. */
+void fgi_blas_multiply(const Blas *blas, const Product *product, Tile tile);
+
+#endif

@@ -1,0 +1,24 @@
+/* The answers of a build without cblas.h, in which this file replaces blas.c and product.c. */
+#include "runtime/cpu/product.h"
+
+fg_status fgi_blas_open(Blas **blas, fg_error **error) {
+    (void)blas;
+    return fgi_fail(error, FG_ERROR_DEVICE,
+                    "fusegraph was built without BLAS; build it again with cblas.h installed");
+}
+
+const char *fgi_blas_description(const Blas *blas) {
+    (void)blas;
+    return "";
+}
+
+fg_status fgi_cpu_prepare_product(const Blas *blas, int team, Product *product, fg_error **error) {
+    (void)blas;
+    (void)team;
+    (void)product;
+    return fgi_blas_open(NULL, error);
+}
+
+void fgi_cpu_run_product(const Product *product) {
+    (void)product;
+}

@@ -1,0 +1,11 @@
+/* Matrix products on the CPU. */
+#ifndef FG_RUNTIME_CPU_PRODUCT_H
+#define FG_RUNTIME_CPU_PRODUCT_H
+
+#include "runtime/cpu/blas.h"
+
+/* Plans the product for a team of threads. Release product->prepared with free. */
+fg_status fgi_cpu_prepare_product(const Blas *blas, int team, Product *product, fg_error **error);
+void fgi_cpu_run_product(const Product *product);
+
+#endif

@@ -1,0 +1,401 @@
+/* Matrix products through cuBLASLt. Its matrices are column-major, so it sees each of ours
+ * transposed, and is asked for the transposed result: b's transpose times a's. */
+#include "runtime/cuda/gpu.h"
+
+#include "base/shape.h"
+
+#include <cublasLt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CUBLASLT_FUNCTIONS(X)                                                                      \
+    X(cublasLtCreate)                                                                              \
+    X(cublasLtDestroy)                                                                             \
+    X(cublasLtGetVersion)                                                                          \
+    X(cublasLtGetStatusName)                                                                       \
+    X(cublasLtMatmulDescCreate)                                                                    \
+    X(cublasLtMatmulDescSetAttribute)                                                              \
+    X(cublasLtMatmulDescDestroy)                                                                   \
+    X(cublasLtMatrixLayoutCreate)                                                                  \
+    X(cublasLtMatrixLayoutSetAttribute)                                                            \
+    X(cublasLtMatrixLayoutDestroy)                                                                 \
+    X(cublasLtMatmulPreferenceCreate)                                                              \
+    X(cublasLtMatmulPreferenceSetAttribute)                                                        \
+    X(cublasLtMatmulPreferenceDestroy)                                                             \
+    X(cublasLtMatmulAlgoGetHeuristic)                                                              \
+    X(cublasLtMatmul)
+
+typedef struct CublasLtFunctions {
+    CUBLASLT_FUNCTIONS(FGI_FUNCTION_POINTER)
+} CublasLtFunctions;
+
+#define CUBLASLT_SYMBOL(name) FGI_SYMBOL(CublasLtFunctions, name)
+static const LibrarySymbol symbols[] = {CUBLASLT_FUNCTIONS(CUBLASLT_SYMBOL)};
+
+enum {
+    MOST_WORKSPACE_BYTES = 32 << 20,
+    /* Some of the library's kernels put the batch on the grid's y or z axis. */
+    MOST_MATRICES_PER_CALL = 65535,
+    FIRST_BF16_ARCH = 80,
+};
+
+struct CublasLt {
+    CublasLtFunctions api;
+    cublasLtHandle_t handle;
+    char description[64];
+};
+
+/* In the order in which the library takes them. */
+enum { MATRIX_B, MATRIX_A, MATRIX_RESULT, MATRIX_COUNT };
+
+/* One of the three, as the library sees it. Distances are in elements. */
+typedef struct Matrix {
+    int64_t rows;
+    int64_t columns;
+    int64_t leading;
+    int64_t start;
+    int64_t strides[BATCH_LEVELS];
+    int alignment;
+} Matrix;
+
+typedef struct Prepared {
+    const CublasLt *library;
+    Matrix matrices[MATRIX_COUNT];
+    int level;     /* of the batch, that one call covers; the other is looped over */
+    int64_t chunk; /* matrices in one call */
+    cublasLtMatmulDesc_t operation;
+    cublasLtMatrixLayout_t layouts[MATRIX_COUNT];
+    cublasLtMatmulAlgo_t algorithm;
+} Prepared;
+
+static fg_status check(const CublasLt *library, cublasStatus_t result, const char *call,
+                       fg_error **error) {
+    if (result == CUBLAS_STATUS_SUCCESS) {
+        return FG_OK;
+    }
+    const fg_status status =
+        result == CUBLAS_STATUS_ALLOC_FAILED ? FG_ERROR_MEMORY : FG_ERROR_DEVICE;
+    return fgi_fail(error, status, "%s failed: %s", call,
+                    library->api.cublasLtGetStatusName(result));
+}
+
+#define LT_CALL(library, error, name, ...)                                                         \
+    check(library, (library)->api.name(__VA_ARGS__), #name, error)
+/* The library checks the size of an attribute, so `value` must have the documented type. */
+#define LT_SET(library, error, Kind, object, attribute, value)                                     \
+    LT_CALL(library, error, cublasLt##Kind##SetAttribute, object, attribute, &(value),             \
+            sizeof(value))
+
+/* ---- The library ---- */
+
+static fg_status start(Gpu *gpu, CublasLt *library, fg_error **error) {
+    FGI_TRY(fgi_open_cuda_library("cublasLt", FGI_COUNT(symbols), symbols, &library->api,
+                                  FG_ERROR_DEVICE, error));
+    const size_t version = library->api.cublasLtGetVersion();
+    snprintf(library->description, sizeof library->description, "cuBLASLt %zu.%zu.%zu",
+             version / 10000, version / 100 % 100, version % 100);
+    int previous = 0;
+    FGI_TRY(fgi_gpu_enter(gpu, &previous, error));
+    const fg_status status = LT_CALL(library, error, cublasLtCreate, &library->handle);
+    fgi_gpu_leave(gpu, previous);
+    return status;
+}
+
+/* A failure is not remembered: it may be a passing lack of memory. */
+static fg_status open_library(Gpu *gpu, const CublasLt **library, fg_error **error) {
+    fg_status status = FG_OK;
+    pthread_mutex_lock(&gpu->library_lock);
+    if (!gpu->cublaslt) {
+        CublasLt *made = calloc(1, sizeof *made);
+        status = made ? start(gpu, made, error) : fgi_out_of_memory(error);
+        if (status == FG_OK) {
+            gpu->cublaslt = made;
+        } else {
+            free(made);
+        }
+    }
+    *library = gpu->cublaslt;
+    pthread_mutex_unlock(&gpu->library_lock);
+    return status;
+}
+
+fg_status fgi_gpu_product_library(Device *device, const char **description, fg_error **error) {
+    const CublasLt *library = NULL;
+    FGI_TRY(open_library((Gpu *)device, &library, error));
+    *description = library->description;
+    return FG_OK;
+}
+
+void fgi_gpu_close_products(Gpu *gpu) {
+    if (gpu->cublaslt) {
+        gpu->cublaslt->api.cublasLtDestroy(gpu->cublaslt->handle);
+        free(gpu->cublaslt);
+    }
+}
+
+static bool takes_type(const Device *device, fg_dtype dtype) {
+    return fgi_is_float(dtype) && (dtype != FG_BF16 || device->target.arch >= FIRST_BF16_ARCH);
+}
+
+bool fgi_gpu_multiplies(Device *device, fg_dtype dtype) {
+    const CublasLt *library = NULL;
+    return takes_type(device, dtype) && open_library((Gpu *)device, &library, NULL) == FG_OK;
+}
+
+/* ---- Layouts ---- */
+
+static Matrix factor_matrix(const Factor *factor, int64_t rows, int64_t columns) {
+    return (Matrix){
+        .rows = factor->transposed ? rows : columns,
+        .columns = factor->transposed ? columns : rows,
+        .leading = fgi_leading(factor, rows, columns),
+        .start = factor->start,
+        .strides = {factor->strides[0], factor->strides[1]},
+        .alignment = factor->alignment,
+    };
+}
+
+/* How many of a level's matrices one call takes. Calls are of equal size, so one algorithm serves
+ * them all. The library documents no negative strides. */
+static int64_t chunk_of(const Product *product, int level) {
+    const int64_t count = product->batches[level];
+    if (product->a.strides[level] < 0 || product->b.strides[level] < 0) {
+        return 1;
+    }
+    return fgi_ceil_div(count, fgi_ceil_div(count, MOST_MATRICES_PER_CALL));
+}
+
+static void arrange(const Product *product, Prepared *prepared) {
+    const int64_t area = product->rows * product->columns;
+    prepared->matrices[MATRIX_B] = factor_matrix(&product->b, product->depth, product->columns);
+    prepared->matrices[MATRIX_A] = factor_matrix(&product->a, product->rows, product->depth);
+    prepared->matrices[MATRIX_RESULT] = (Matrix){
+        .rows = product->columns,
+        .columns = product->rows,
+        .leading = product->columns,
+        .strides = {product->batches[1] * area, area},
+        .alignment = product->result_alignment,
+    };
+    prepared->level = chunk_of(product, 0) > chunk_of(product, 1) ? 0 : 1;
+    prepared->chunk = chunk_of(product, prepared->level);
+}
+
+/* What the first element of every matrix in the batch is aligned to, in bytes. */
+static uint32_t alignment_of(const Product *product, const Matrix *matrix) {
+    uint64_t steps = (uint64_t)matrix->start;
+    for (int level = 0; level < BATCH_LEVELS; level++) {
+        steps |= product->batches[level] > 1 ? (uint64_t)matrix->strides[level] : 0;
+    }
+    const uint64_t width = fg_dtype_size(product->dtype);
+    const uint64_t bits = steps * width | (uint64_t)fgi_max(matrix->alignment, (int64_t)width);
+    return (uint32_t)(bits & -bits);
+}
+
+static cudaDataType element_type(fg_dtype dtype) {
+    switch (dtype) {
+    case FG_F16:
+        return CUDA_R_16F;
+    case FG_BF16:
+        return CUDA_R_16BF;
+    case FG_F32:
+        return CUDA_R_32F;
+    default:
+        return CUDA_R_64F;
+    }
+}
+
+static fg_status make_layout(const Product *product, Prepared *prepared, int which,
+                             fg_error **error) {
+    const CublasLt *library = prepared->library;
+    const Matrix *matrix = &prepared->matrices[which];
+    cublasLtMatrixLayout_t layout = NULL;
+    FGI_TRY(LT_CALL(library, error, cublasLtMatrixLayoutCreate, &layout,
+                    element_type(product->dtype), (uint64_t)matrix->rows, (uint64_t)matrix->columns,
+                    matrix->leading));
+    prepared->layouts[which] = layout;
+    if (prepared->chunk == 1) {
+        return FG_OK;
+    }
+    const int32_t count = (int32_t)prepared->chunk;
+    const int64_t stride = matrix->strides[prepared->level];
+    FGI_TRY(
+        LT_SET(library, error, MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count));
+    return LT_SET(library, error, MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                  stride);
+}
+
+/* ---- The algorithm ---- */
+
+static fg_status make_operation(const Product *product, Prepared *prepared, fg_error **error) {
+    const CublasLt *library = prepared->library;
+    const bool is_double = product->dtype == FG_F64;
+    cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+    if (product->dtype == FG_F32 && product->fast_math) {
+        compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+    }
+    cublasLtMatmulDesc_t operation = NULL;
+    FGI_TRY(LT_CALL(library, error, cublasLtMatmulDescCreate, &operation, compute,
+                    is_double ? CUDA_R_64F : CUDA_R_32F));
+    prepared->operation = operation;
+    const int32_t first = product->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    const int32_t second = product->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    FGI_TRY(LT_SET(library, error, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSA, first));
+    return LT_SET(library, error, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSB, second);
+}
+
+static fg_status state_preferences(const Product *product, const Prepared *prepared,
+                                   cublasLtMatmulPreference_t preference, fg_error **error) {
+    const uint64_t workspace = MOST_WORKSPACE_BYTES;
+    FGI_TRY(LT_SET(prepared->library, error, MatmulPreference, preference,
+                   CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace));
+    const uint32_t result_alignment = alignment_of(product, &prepared->matrices[MATRIX_RESULT]);
+    const struct {
+        cublasLtMatmulPreferenceAttributes_t attribute;
+        uint32_t value;
+    } settings[] = {
+        /* The other ways to split a sum keep its parts in the result's type. */
+        {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, fgi_is_half(product->dtype)
+                                                         ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+                                                         : CUBLASLT_REDUCTION_SCHEME_MASK},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+         alignment_of(product, &prepared->matrices[MATRIX_B])},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+         alignment_of(product, &prepared->matrices[MATRIX_A])},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_alignment},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_alignment},
+    };
+    for (int i = 0; i < FGI_COUNT(settings); i++) {
+        FGI_TRY(LT_SET(prepared->library, error, MatmulPreference, preference,
+                       settings[i].attribute, settings[i].value));
+    }
+    return FG_OK;
+}
+
+static fg_status ask_heuristic(Product *product, Prepared *prepared,
+                               cublasLtMatmulPreference_t preference, fg_error **error) {
+    const CublasLt *library = prepared->library;
+    const cublasLtMatrixLayout_t *layouts = prepared->layouts;
+    FGI_TRY(state_preferences(product, prepared, preference, error));
+    cublasLtMatmulHeuristicResult_t best = {0};
+    int found = 0;
+    FGI_TRY(LT_CALL(library, error, cublasLtMatmulAlgoGetHeuristic, library->handle,
+                    prepared->operation, layouts[MATRIX_B], layouts[MATRIX_A],
+                    layouts[MATRIX_RESULT], layouts[MATRIX_RESULT], preference, 1, &best, &found));
+    if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS) {
+        return fgi_fail(error, FG_ERROR_DEVICE, "cuBLASLt has no algorithm for it");
+    }
+    prepared->algorithm = best.algo;
+    product->workspace_bytes = best.workspaceSize;
+    return FG_OK;
+}
+
+static fg_status choose_algorithm(Product *product, Prepared *prepared, fg_error **error) {
+    const CublasLt *library = prepared->library;
+    FGI_TRY(make_operation(product, prepared, error));
+    for (int which = 0; which < MATRIX_COUNT; which++) {
+        FGI_TRY(make_layout(product, prepared, which, error));
+    }
+    cublasLtMatmulPreference_t preference = NULL;
+    FGI_TRY(LT_CALL(library, error, cublasLtMatmulPreferenceCreate, &preference));
+    const fg_status status = ask_heuristic(product, prepared, preference, error);
+    library->api.cublasLtMatmulPreferenceDestroy(preference);
+    return status;
+}
+
+static fg_status prepare(Gpu *gpu, Product *product, fg_error **error) {
+    if (!takes_type(&gpu->base, product->dtype)) {
+        return fgi_fail(error, FG_ERROR_TYPE, "cuBLASLt does not multiply that type on this GPU");
+    }
+    const int64_t widest = fgi_max(fgi_max(product->rows, product->columns),
+                                   fgi_max(product->depth, fgi_widest_leading(product)));
+    if (widest > INT32_MAX) {
+        return fgi_fail(error, FG_ERROR_LIMIT,
+                        "it has an extent or stride of %lld, and cuBLASLt takes at most %d",
+                        (long long)widest, INT32_MAX);
+    }
+    const CublasLt *library = NULL;
+    FGI_TRY(open_library(gpu, &library, error));
+    Prepared *prepared = product->prepared = calloc(1, sizeof *prepared);
+    if (!prepared) {
+        return fgi_out_of_memory(error);
+    }
+    prepared->library = library;
+    arrange(product, prepared);
+    int previous = 0;
+    FGI_TRY(fgi_gpu_enter(gpu, &previous, error));
+    const fg_status status = choose_algorithm(product, prepared, error);
+    fgi_gpu_leave(gpu, previous);
+    return status;
+}
+
+fg_status fgi_gpu_prepare_product(Device *device, Product *product, fg_error **error) {
+    product->prepared = NULL;
+    fg_error *cause = NULL;
+    if (prepare((Gpu *)device, product, &cause) != FG_OK) {
+        fgi_gpu_release_product(device, product);
+        fgi_error_prefix(&cause, "the matrix product of %s[%lld,%lld] and [%lld,%lld]: ",
+                         fg_dtype_name(product->dtype), (long long)product->rows,
+                         (long long)product->depth, (long long)product->depth,
+                         (long long)product->columns);
+    }
+    return fgi_error_move(error, cause);
+}
+
+/* Descriptors are read only while a call is being queued. */
+void fgi_gpu_release_product(Device *device, Product *product) {
+    (void)device;
+    Prepared *prepared = product->prepared;
+    if (!prepared) {
+        return;
+    }
+    const CublasLtFunctions *api = &prepared->library->api;
+    for (int which = 0; which < MATRIX_COUNT && prepared->layouts[which]; which++) {
+        api->cublasLtMatrixLayoutDestroy(prepared->layouts[which]);
+    }
+    if (prepared->operation) {
+        api->cublasLtMatmulDescDestroy(prepared->operation);
+    }
+    free(prepared);
+    product->prepared = NULL;
+}
+
+/* ---- Queueing ---- */
+
+static fg_status queue_call(const Product *product, cudaStream_t stream, int64_t outer,
+                            int64_t first, fg_error **error) {
+    static const float single_scales[] = {1, 0};
+    static const double double_scales[] = {1, 0};
+    const Prepared *prepared = product->prepared;
+    const cublasLtMatrixLayout_t *layouts = prepared->layouts;
+    int64_t bytes[MATRIX_COUNT];
+    for (int which = 0; which < MATRIX_COUNT; which++) {
+        const Matrix *matrix = &prepared->matrices[which];
+        bytes[which] = fgi_width(product->dtype) *
+                       (matrix->start + outer * matrix->strides[1 - prepared->level] +
+                        first * matrix->strides[prepared->level]);
+    }
+    const bool is_double = product->dtype == FG_F64;
+    const void *one = is_double ? (const void *)&double_scales[0] : &single_scales[0];
+    const void *zero = is_double ? (const void *)&double_scales[1] : &single_scales[1];
+    void *result = (char *)product->result + bytes[MATRIX_RESULT];
+    void *workspace = product->workspace_bytes > 0 ? product->workspace : NULL;
+    return LT_CALL(prepared->library, error, cublasLtMatmul, prepared->library->handle,
+                   prepared->operation, one, (const char *)product->b.data + bytes[MATRIX_B],
+                   layouts[MATRIX_B], (const char *)product->a.data + bytes[MATRIX_A],
+                   layouts[MATRIX_A], zero, result, layouts[MATRIX_RESULT], result,
+                   layouts[MATRIX_RESULT], &prepared->algorithm, workspace,
+                   product->workspace_bytes, stream);
+}
+
+fg_status fgi_gpu_queue_product(const Product *product, cudaStream_t stream, fg_error **error) {
+    const Prepared *prepared = product->prepared;
+    const int64_t count = product->batches[prepared->level];
+    for (int64_t outer = 0; outer < product->batches[1 - prepared->level]; outer++) {
+        for (int64_t first = 0; first < count; first += prepared->chunk) {
+            /* The last call steps back to be full, and computes a few results a second time. */
+            FGI_TRY(
+                queue_call(product, stream, outer, fgi_min(first, count - prepared->chunk), error));
+        }
+    }
+    return FG_OK;
+}
