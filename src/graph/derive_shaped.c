@@ -1,0 +1,396 @@
+/* The derivatives of views, movement, reductions, normalisation and matrix products. No operand
+ * that wants a gradient is empty, and neither is the result. */
+#include "graph/backward.h"
+
+#include <string.h>
+
+typedef struct Extents {
+    int64_t at[FG_MAX_RANK];
+} Extents;
+
+static Extents extents_of(Shape shape) {
+    Extents extents = {{0}};
+    memcpy(extents.at, shape.dims, (size_t)shape.rank * sizeof *shape.dims);
+    return extents;
+}
+
+static Shape operand_shape(const Backward *b, int index) {
+    return shape_of(b, b->node.operands[index]);
+}
+
+static int axis_attribute(const Backward *b) {
+    return fgi_axis(b->node.attributes[0].number.integer, operand_shape(b, 0).rank);
+}
+
+/* The elements that one step along an axis passes over. */
+static int64_t inner_count(Shape shape, int axis) {
+    return fgi_count((Shape){shape.rank - axis - 1, shape.dims + axis + 1});
+}
+
+/* ---- Transposition ---- */
+
+/* Which of its operand's axes is a transpose's axis `axis`. */
+static int source_axis(const Node *transpose, int axis) {
+    const Attribute *perm = &transpose->attributes[0];
+    const int rank = transpose->shape.rank;
+    return perm->given ? fgi_axis(perm->ints[axis], rank) : rank - 1 - axis;
+}
+
+static NodeId permute(Backward *b, NodeId x, const Extents *perm) {
+    const int rank = shape_of(b, x).rank;
+    const Attribute attribute = fgi_list_attribute(rank, perm->at);
+    for (int axis = 0; axis < rank; axis++) {
+        if (perm->at[axis] != axis) {
+            return fgi_backward_op(b, OP_TRANSPOSE, 1, &x, &attribute);
+        }
+    }
+    return x;
+}
+
+/* A gradient that is itself a transpose takes part in one permutation, which is often none. */
+static NodeId transpose_gradient(Backward *b) {
+    const Node *dy = fgi_node(b->graph, b->dy);
+    const bool turned = dy->op == OP_TRANSPOSE;
+    Extents perm = {{0}};
+    for (int axis = 0; axis < b->node.shape.rank; axis++) {
+        perm.at[source_axis(&b->node, axis)] = turned ? source_axis(dy, axis) : axis;
+    }
+    return permute(b, turned ? dy->operands[0] : b->dy, &perm);
+}
+
+static NodeId transpose_matrices(Backward *b, NodeId x) {
+    const int rank = shape_of(b, x).rank;
+    Extents perm = {{0}};
+    for (int axis = 0; axis < rank; axis++) {
+        perm.at[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+    }
+    return permute(b, x, &perm);
+}
+
+/* ---- Slices, concatenation and padding ---- */
+
+static NodeId slice_axis(Backward *b, NodeId x, int64_t axis, int64_t start, int64_t end,
+                         int64_t step) {
+    const Attribute attributes[] = {fgi_list_attribute(1, &start), fgi_list_attribute(1, &end),
+                                    fgi_list_attribute(1, &axis), fgi_list_attribute(1, &step)};
+    return fgi_backward_op(b, OP_SLICE, 1, &x, attributes);
+}
+
+static NodeId pad_with_zeros(Backward *b, NodeId x, const Extents *before, const Extents *after) {
+    const int rank = shape_of(b, x).rank;
+    const Attribute attributes[] = {
+        fgi_list_attribute(rank, before->at), fgi_list_attribute(rank, after->at), {0}};
+    return fgi_backward_op(b, OP_PAD, 1, &x, attributes);
+}
+
+/* Puts step - 1 zeros between neighbours along an axis. */
+static NodeId spread(Backward *b, NodeId x, int axis, int64_t step) {
+    const Shape shape = shape_of(b, x);
+    const int64_t split[] = {fgi_count((Shape){axis, shape.dims}), shape.dims[axis], 1,
+                             inner_count(shape, axis)};
+    x = fgi_backward_reshape(b, x, (Shape){FGI_COUNT(split), split});
+    x = pad_with_zeros(b, x, &(Extents){{0}}, &(Extents){{0, 0, step - 1}});
+    Extents joined = extents_of(shape);
+    joined.at[axis] *= step;
+    x = fgi_backward_reshape(b, x, (Shape){shape.rank, joined.at});
+    return slice_axis(b, x, axis, 0, joined.at[axis] - step + 1, 1);
+}
+
+static NodeId slice_gradient(Backward *b) {
+    const Shape whole = operand_shape(b, 0);
+    Extents before = {{0}};
+    Extents after = {{0}};
+    int64_t steps[FG_MAX_RANK];
+    fgi_slice_ranges(b->graph, &b->node, before.at, steps);
+    NodeId gradient = b->dy;
+    for (int axis = 0; axis < whole.rank; axis++) {
+        const int64_t count = b->node.shape.dims[axis];
+        if (steps[axis] < 0) {
+            gradient = slice_axis(b, gradient, axis, -1, -count - 1, -1);
+            before.at[axis] += (count - 1) * steps[axis];
+            steps[axis] = -steps[axis];
+        }
+        gradient = steps[axis] > 1 ? spread(b, gradient, axis, steps[axis]) : gradient;
+        after.at[axis] = whole.dims[axis] - before.at[axis] - shape_of(b, gradient).dims[axis];
+    }
+    return fgi_same_shape(shape_of(b, gradient), whole)
+               ? gradient
+               : pad_with_zeros(b, gradient, &before, &after);
+}
+
+static NodeId pad_gradient(Backward *b) {
+    const Attribute before = b->node.attributes[PAD_BEFORE];
+    Extents ends = extents_of(operand_shape(b, 0));
+    for (int axis = 0; axis < before.count; axis++) {
+        ends.at[axis] += before.ints[axis];
+    }
+    const Attribute attributes[MAX_ATTRIBUTES] = {before,
+                                                  fgi_list_attribute(before.count, ends.at)};
+    return fgi_backward_op(b, OP_SLICE, 1, &b->dy, attributes);
+}
+
+static void derive_concat(Backward *b) {
+    const int axis = axis_attribute(b);
+    int64_t start = 0;
+    for (int i = 0; i < b->node.operand_count; i++) {
+        const int64_t end = start + operand_shape(b, i).dims[axis];
+        if (wants(b, i)) {
+            fgi_backward_give(b, i, slice_axis(b, b->dy, axis, start, end, 1));
+        }
+        start = end;
+    }
+}
+
+/* ---- Gathers and scatters ---- */
+
+/* These two use the indices of the op being differentiated. */
+static NodeId gather(Backward *b, NodeId x, int axis) {
+    const Attribute attribute = fgi_int_attribute(axis);
+    return fgi_backward_op(b, OP_GATHER, 2, (NodeId[]){x, b->node.operands[1]}, &attribute);
+}
+
+static NodeId scatter(Backward *b, Op op, NodeId x, NodeId updates, int axis) {
+    const Attribute attribute = fgi_int_attribute(axis);
+    return fgi_backward_op(b, op, 3, (NodeId[]){x, b->node.operands[1], updates}, &attribute);
+}
+
+static NodeId gather_gradient(Backward *b) {
+    const NodeId zeros = fgi_backward_fill(b, b->node.dtype, operand_shape(b, 0), fgi_real(0));
+    return scatter(b, OP_SCATTER_ADD, zeros, b->dy, axis_attribute(b));
+}
+
+/* Whether each index is the last for its position: its number survives a scatter of all theirs. */
+static NodeId winning_indices(Backward *b, int axis) {
+    const Shape indices = operand_shape(b, 1);
+    const int64_t count = fgi_count(indices);
+    const Attribute attributes[MAX_ATTRIBUTES] = {fgi_list_attribute(1, &count)};
+    const NodeId numbers =
+        fgi_backward_reshape(b, fgi_backward_op(b, OP_IOTA, 0, NULL, attributes), indices);
+    const NodeId blank =
+        fgi_backward_fill(b, FG_I64, (Shape){1, b->node.shape.dims + axis}, fgi_integer(0));
+    const NodeId survivors = gather(b, scatter(b, OP_SCATTER, blank, numbers, 0), 0);
+    Extents column = extents_of(indices);
+    const int rank = indices.rank + b->node.shape.rank - axis - 1;
+    for (int inner = indices.rank; inner < rank; inner++) {
+        column.at[inner] = 1;
+    }
+    return fgi_backward_reshape(b, binary(b, OP_EQUAL, survivors, numbers),
+                                (Shape){rank, column.at});
+}
+
+static void derive_scatter(Backward *b) {
+    const int axis = axis_attribute(b);
+    const bool overwrites = b->node.op == OP_SCATTER;
+    if (wants(b, 0)) {
+        fgi_backward_give(
+            b, 0,
+            overwrites ? scatter(b, OP_SCATTER, b->dy, fgi_backward_number(b, 0), axis) : b->dy);
+    }
+    if (wants(b, 2)) {
+        const NodeId gradient = gather(b, b->dy, axis);
+        const bool contested = overwrites && fgi_count(operand_shape(b, 1)) > 1;
+        fgi_backward_give(b, 2,
+                          contested ? only_where(b, winning_indices(b, axis), gradient) : gradient);
+    }
+}
+
+/* ---- Reductions ---- */
+
+/* The product of the other elements, without dividing by 0. Where just one of them is 0, that one
+ * stays in as a factor, which keeps second derivatives right. */
+static NodeId product_of_others(Backward *b, NodeId x, unsigned axes) {
+    const NodeId is_zero = with_number(b, OP_EQUAL, x, 0);
+    const NodeId factor = replace_where(b, is_zero, 1, x);
+    const NodeId rest =
+        binary(b, OP_DIV, fgi_backward_reduce(b, OP_REDUCE_PROD, factor, axes), factor);
+    const NodeId flag = fgi_backward_cast(b, is_zero, type_of(b, x));
+    const NodeId other_zeros =
+        binary(b, OP_SUB, fgi_backward_reduce(b, OP_REDUCE_SUM, flag, axes), flag);
+    const NodeId zero = only_where(b, is_zero, x);
+    const NodeId other_zero =
+        binary(b, OP_SUB, fgi_backward_reduce(b, OP_REDUCE_SUM, zero, axes), zero);
+    const NodeId vanished = times(b, rest, other_zero);
+    const NodeId lone = only_where(b, with_number(b, OP_EQUAL, other_zeros, 1), vanished);
+    return where(b, with_number(b, OP_EQUAL, other_zeros, 0), rest, lone);
+}
+
+/* The elements that equal the extreme share dy. If that is NaN, the NaNs do. */
+static NodeId share_among_extremes(Backward *b, NodeId dy, unsigned axes) {
+    const NodeId x = b->node.operands[0];
+    const NodeId equal = binary(b, OP_EQUAL, x, fgi_backward_reshape(b, b->id, shape_of(b, dy)));
+    const NodeId chosen = binary(b, OP_LOGICAL_OR, equal, unary(b, OP_IS_NAN, x));
+    const NodeId flag = fgi_backward_cast(b, chosen, type_of(b, dy));
+    return only_where(b, chosen,
+                      binary(b, OP_DIV, dy, fgi_backward_reduce(b, OP_REDUCE_SUM, flag, axes)));
+}
+
+static NodeId reduction_gradient(Backward *b) {
+    const Shape shape = operand_shape(b, 0);
+    const unsigned axes = fgi_reduced_axes(b->graph, &b->node);
+    Extents kept = extents_of(shape);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        kept.at[axis] = axes >> axis & 1 ? 1 : kept.at[axis];
+    }
+    NodeId dy = fgi_backward_reshape(b, b->dy, (Shape){shape.rank, kept.at});
+    if (b->node.op == OP_REDUCE_MAX || b->node.op == OP_REDUCE_MIN) {
+        return share_among_extremes(b, widen(b, dy), axes);
+    }
+    if (b->node.op == OP_REDUCE_PROD) {
+        const NodeId others = product_of_others(b, fgi_backward_operand(b, 0), axes);
+        return times(b, widen(b, dy), others);
+    }
+    if (b->node.op == OP_REDUCE_MEAN) {
+        const int64_t count = fgi_count(shape) / fgi_count(b->node.shape);
+        dy = with_number(b, OP_DIV, dy, (double)count);
+    }
+    const Attribute to = fgi_list_attribute(shape.rank, shape.dims);
+    return fgi_backward_op(b, OP_BROADCAST_TO, 1, &dy, &to);
+}
+
+/* ---- Normalisation ---- */
+
+static NodeId softmax_gradient(Backward *b, NodeId dy, unsigned axes) {
+    const NodeId y = widen(b, b->id);
+    if (b->node.op == OP_SOFTMAX) {
+        const NodeId expected = fgi_backward_reduce(b, OP_REDUCE_SUM, times(b, dy, y), axes);
+        return times(b, y, binary(b, OP_SUB, dy, expected));
+    }
+    const NodeId total = fgi_backward_reduce(b, OP_REDUCE_SUM, dy, axes);
+    return binary(b, OP_SUB, dy, times(b, unary(b, OP_EXP, y), total));
+}
+
+static NodeId mean(Backward *b, NodeId x, unsigned axes) {
+    return fgi_backward_reduce(b, OP_REDUCE_MEAN, x, axes);
+}
+
+static NodeId centre(Backward *b, NodeId x, unsigned axes) {
+    return b->node.op == OP_LAYER_NORM ? binary(b, OP_SUB, x, mean(b, x, axes)) : x;
+}
+
+/* The statistics are computed again from x, which the backward pass has to read anyway. */
+static void derive_norm(Backward *b, NodeId dy, unsigned axes) {
+    enum { X, WEIGHT, BIAS };
+    const NodeId x = centre(b, fgi_backward_operand(b, X), axes);
+    const double eps = b->node.attributes[0].number.real;
+    const NodeId scale =
+        unary(b, OP_RSQRT, with_number(b, OP_ADD, mean(b, times(b, x, x), axes), eps));
+    const NodeId unit = times(b, x, scale);
+    const int count = b->node.operand_count;
+    if (wants(b, X)) {
+        const NodeId weighted = count > WEIGHT ? times(b, dy, fgi_backward_operand(b, WEIGHT)) : dy;
+        const NodeId radial = times(b, unit, mean(b, times(b, weighted, unit), axes));
+        fgi_backward_give(b, X,
+                          times(b, binary(b, OP_SUB, centre(b, weighted, axes), radial), scale));
+    }
+    if (count > WEIGHT && wants(b, WEIGHT)) {
+        fgi_backward_give(b, WEIGHT, times(b, dy, unit));
+    }
+    if (count > BIAS && wants(b, BIAS)) {
+        fgi_backward_give(b, BIAS, dy);
+    }
+}
+
+static void derive_normalisation(Backward *b) {
+    const unsigned axes = fgi_reduced_axes(b->graph, &b->node);
+    const NodeId dy = widen(b, b->dy);
+    if (b->node.op == OP_SOFTMAX || b->node.op == OP_LOG_SOFTMAX) {
+        fgi_backward_give(b, 0, softmax_gradient(b, dy, axes));
+    } else {
+        derive_norm(b, dy, axes);
+    }
+}
+
+/* ---- Matrix products ---- */
+
+/* `x` with its first `batch_rank` axes, and then matrices of this many columns. */
+static NodeId as_matrices(Backward *b, NodeId x, int batch_rank, int64_t columns) {
+    const Shape shape = shape_of(b, x);
+    Extents extents = extents_of(shape);
+    extents.at[batch_rank] = inner_count(shape, batch_rank - 1) / columns;
+    extents.at[batch_rank + 1] = columns;
+    return fgi_backward_reshape(b, x, (Shape){batch_rank + 2, extents.at});
+}
+
+/* Whether an operand's columns, rather than its rows, lie along the last axis of its source. */
+static bool is_stored_transposed(const Backward *b, int index) {
+    const Node *operand = fgi_operand(b->graph, &b->node, index);
+    const int rank = operand->shape.rank;
+    return operand->op == OP_TRANSPOSE && rank > 1 && source_axis(operand, rank - 2) == rank - 1;
+}
+
+/* dy * other' for operand 0, and other' * dy for operand 1. For a transposed operand it is the
+ * transpose of the mirrored product, so that the gradient of its source needs no transposing. */
+static NodeId product_gradient(Backward *b, int index, NodeId dy, NodeId other) {
+    const bool mirrored = is_stored_transposed(b, index);
+    const NodeId plain = mirrored ? other : dy;
+    const NodeId turned = transpose_matrices(b, mirrored ? dy : other);
+    const NodeId product =
+        index ? binary(b, OP_MATMUL, turned, plain) : binary(b, OP_MATMUL, plain, turned);
+    return mirrored ? transpose_matrices(b, product) : product;
+}
+
+static void derive_matmul(Backward *b) {
+    const Shape left = operand_shape(b, 0);
+    const Shape right = operand_shape(b, 1);
+    const int64_t depth = left.dims[left.rank - 1];
+    const int64_t columns = right.rank > 1 ? right.dims[right.rank - 1] : 1;
+    const int batch_rank = b->node.shape.rank - (left.rank > 1) - (right.rank > 1);
+    if (wants(b, 0)) {
+        const NodeId other =
+            as_matrices(b, b->node.operands[1], (int)fgi_max(right.rank - 2, 0), columns);
+        fgi_backward_give(
+            b, 0, product_gradient(b, 0, as_matrices(b, b->dy, batch_rank, columns), other));
+    }
+    if (wants(b, 1)) {
+        /* If one matrix serves the whole batch, a single taller product sums over that too. */
+        const bool shared = fgi_count(right) == depth * columns;
+        const NodeId other =
+            as_matrices(b, b->node.operands[0], shared ? 0 : (int)fgi_max(left.rank - 2, 0), depth);
+        const NodeId dy = as_matrices(b, b->dy, shared ? 0 : batch_rank, columns);
+        const NodeId gradient = product_gradient(b, 1, dy, other);
+        fgi_backward_give(b, 1, shared ? fgi_backward_reshape(b, gradient, right) : gradient);
+    }
+}
+
+void fgi_derive_shaped(Backward *b) {
+    switch (fgi_ops[b->node.op].shape_rule) {
+    case SHAPE_RESHAPE:
+    case SHAPE_FLATTEN:
+    case SHAPE_SQUEEZE:
+    case SHAPE_EXPAND_DIMS:
+        fgi_backward_give(b, 0, fgi_backward_reshape(b, b->dy, operand_shape(b, 0)));
+        break;
+    case SHAPE_BROADCAST:
+        fgi_backward_give(b, 0, b->dy);
+        break;
+    case SHAPE_TRANSPOSE:
+        fgi_backward_give(b, 0, transpose_gradient(b));
+        break;
+    case SHAPE_SLICE:
+        fgi_backward_give(b, 0, slice_gradient(b));
+        break;
+    case SHAPE_CONCAT:
+        derive_concat(b);
+        break;
+    case SHAPE_PAD:
+        fgi_backward_give(b, 0, pad_gradient(b));
+        break;
+    case SHAPE_GATHER:
+        fgi_backward_give(b, 0, gather_gradient(b));
+        break;
+    case SHAPE_SCATTER:
+        derive_scatter(b);
+        break;
+    case SHAPE_REDUCE:
+        fgi_backward_give(b, 0, reduction_gradient(b));
+        break;
+    case SHAPE_NORMALISE:
+        derive_normalisation(b);
+        break;
+    case SHAPE_MATMUL:
+        derive_matmul(b);
+        break;
+    default:
+        fgi_backward_unknown(b);
+    }
+}
