@@ -23,6 +23,7 @@ void check_case(void **state);
 
 void add_mindspore_cases(void);
 void add_elementwise_cases(void);
+void add_mask_cases(void);
 void add_reduction_cases(void);
 void add_semantics_cases(void);
 

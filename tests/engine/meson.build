@@ -4,12 +4,21 @@
 engine_sources = {
   'cases': files(
     'cases_elementwise.c',
+    'cases_masks.c',
     'cases_mindspore.c',
     'cases_reductions.c',
     'cases_semantics.c',
     'test_cases.c',
   ),
-  'ops': files('ops_builders.c', 'ops_elementwise.c', 'ops_shaped.c', 'test_ops.c'),
+  'ops': files(
+    'ops_builders.c',
+    'ops_elementwise.c',
+    'ops_matmul.c',
+    'ops_random.c',
+    'ops_scatter.c',
+    'ops_shaped.c',
+    'test_ops.c',
+  ),
   'random': files('random_graph.c', 'test_random.c'),
   'api': files(
     'api_binding.c',

@@ -24,6 +24,7 @@ static const Builder builders[] = {
     UNARY(tan), UNARY(tanh), UNARY(erf), UNARY(floor), UNARY(ceil), UNARY(round), UNARY(trunc),
     UNARY(is_nan), UNARY(is_inf), UNARY(is_finite), UNARY(logical_not), UNARY(bitwise_not),
     UNARY(relu), UNARY(sigmoid), UNARY(silu), UNARY(softplus), UNARY(flatten),
+    UNARY(stop_gradient),
     BINARY(relu_grad), BINARY(add), BINARY(sub), BINARY(mul), BINARY(div), BINARY(floor_div),
     BINARY(mod), BINARY(trunc_div), BINARY(fmod), BINARY(pow), BINARY(atan2), BINARY(maximum),
     BINARY(minimum), BINARY(squared_difference), BINARY(equal), BINARY(not_equal), BINARY(less),
@@ -82,6 +83,9 @@ static Calls make_calls(fg_graph *g) {
     fg_value *w = constant_of(g, array_of("f32[3] 1 2 3"));
     fg_value *b = constant_of(g, array_of("f32[3] -5 0 5"));
     fg_value *i = constant_of(g, array_of("i32[2] 2 0"));
+    fg_value *u = constant_of(g, array_of("f32[2] 10 20"));
+    fg_value *seed = constant_of(g, array_of("i64[] 5"));
+    fg_value *step = constant_of(g, array_of("i32[] 6"));
     fg_value *mask = NULL;
     fg_value *positive = fg_relu_v2(g, x, &mask);
     const int64_t before[] = {0, 1, 2};
@@ -110,6 +114,14 @@ static Calls make_calls(fg_graph *g) {
          "before=[0,1,2], after=[1,0,0], value=1.5",
          {x}},
         {fg_gather(g, x, i, 2), "gather", "axis=2", {x, i}},
+        {fg_scatter(g, x, i, u, 2), "scatter", "axis=2", {x, i, u}},
+        {fg_scatter_add(g, x, i, u, -1), "scatter_add", "axis=2", {x, i, u}},
+        {fg_matmul(g, x, w), "matmul", NULL, {x, w}},
+        {fg_random_uniform(g, seed, step, DIMS(2, 3), 7, FG_F16),
+         "random_uniform",
+         "shape=[2,3], stream=7, dtype=f16",
+         {seed, step}},
+        {fg_dropout(g, x, seed, step, 0.25, 7), "dropout", "rate=0.25, stream=7", {x, seed, step}},
         {fg_iota(g, DIMS(2, 3), 1, FG_U8), "iota", "shape=[2,3], axis=1, dtype=u8", {NULL}},
         {fg_size(g, x, 2), "size", "axis=2", {x}},
         {fg_argmax(g, x, 2, true), "argmax", "axis=2, keepdims=true", {x}},

@@ -15,6 +15,8 @@ static const char *const of_any_type[] = {
     "concat(x, x, axis=2)",
     "pad(x, before=[0,1,2], after=[1,0,3], value=1)",
     "gather(x, i, axis=2)",
+    "scatter(x, i, gather(w, i), axis=2)",
+    "stop_gradient(x)",
     "size(x, axis=-1)",
     "reduce_sum(x, axes=[2])",
     "reduce_mean(x, axes=[2])",
@@ -29,8 +31,12 @@ static const char *const of_any_type[] = {
     "reduce_max(x, axes=[0])",
     "argmin(x, axis=0)",
 };
-static const char *const of_numbers[] = {"softmax(x)", "log_softmax(x)", "layer_norm(x, w, w)",
-                                         "rms_norm(x, w, eps=0.001)"};
+static const char *const of_numbers[] = {
+    "softmax(x)",          "log_softmax(x)",
+    "layer_norm(x, w, w)", "rms_norm(x, w, eps=0.001)",
+    "matmul(x, w)",        "scatter_add(x, i, gather(w, i), axis=2)"};
+static const char *const of_floats[] = {"dropout(x, 1, 2, rate=0.3, stream=3)",
+                                        "random_uniform(1, 2, shape=[6,37], stream=3)"};
 static const char generated[] = "iota(shape=[5,9], axis=1, dtype=%s)";
 
 static bool calls(const char *expression, const char *op) {
@@ -44,6 +50,9 @@ bool shaped_tests_cover(const char *op) {
     }
     for (int i = 0; i < COUNT(of_numbers); i++) {
         covered |= calls(of_numbers[i], op);
+    }
+    for (int i = 0; i < COUNT(of_floats); i++) {
+        covered |= calls(of_floats[i], op);
     }
     return covered;
 }
@@ -60,6 +69,9 @@ static void shaped_ops_take_the_type(void **state) {
             add_output(&text, of_numbers[i]);
         }
         add_output(&text, text_of(generated, type));
+    }
+    for (int i = 0; fgi_is_float(dtype) && i < COUNT(of_floats); i++) {
+        add_output(&text, of_floats[i]);
     }
     const char *indices = fgi_is_integer(dtype) ? type : "i32";
     Script *script =
@@ -205,14 +217,7 @@ static void movement_agrees_with_the_reference(void **state) {
 }
 
 void add_shaped_tests(void) {
-    static fg_dtype types[FG_F64 + 1];
-    for (fg_dtype dtype = FG_BOOL; dtype <= FG_F64; dtype++) {
-        types[dtype] = dtype;
-        if (type_is_tested(dtype)) {
-            add_test(text_of("reductions_and_movement_of_%s", fg_dtype_name(dtype)),
-                     shaped_ops_take_the_type, &types[dtype]);
-        }
-    }
+    add_for_types("reductions_and_movement_of", shaped_ops_take_the_type, FG_BOOL);
     for (const Reduction *row = reductions; row < reductions + COUNT(reductions); row++) {
         if (row->always || !quick()) {
             add_test(text_of("reducing_%s", row->name), reductions_agree_with_the_reference, row);

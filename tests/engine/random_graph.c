@@ -204,6 +204,51 @@ static const char *gather_arguments(Generator *generator, Value x, int axis) {
                    one_in(generator, 2) ? extent : -extent, axis);
 }
 
+/* The updates are a number, what a gather reads from x, or a leaf that broadcasts. */
+static const char *scatter_arguments(Generator *generator, Value x, int axis) {
+    int64_t extent = x.shape.dims[axis];
+    int64_t dims[FG_MAX_RANK];
+    memcpy(dims, x.shape.dims, (size_t)x.shape.rank * sizeof *dims);
+    dims[axis] = below(generator, one_in(generator, 3) ? 150 : 9);
+    Value updates = {.dtype = x.dtype, .shape = {x.shape.rank, dims}};
+    if (extent == 0 || fgi_count(updates.shape) > generator->most_elements) {
+        return NULL;
+    }
+    const char *indices = text_of("mod(%s, %" PRId64 ")",
+                                  add_leaf(generator, "input", FG_I32, (Shape){1, &dims[axis]}),
+                                  one_in(generator, 2) ? extent : -extent);
+    const char *source = one_in(generator, 5) ? "1"
+                         : one_in(generator, 3)
+                             ? text_of("gather(%s, sub(-1, %s), axis=%d)", x.name, indices, axis)
+                             : add_partner(generator, updates);
+    return text_of(", %s, %s, axis=%d", indices, source, axis);
+}
+
+/* The second operand is x transposed, or a new matrix, as it is or transposed. */
+static const char *matmul_arguments(Generator *generator, Value x) {
+    int rank = x.shape.rank;
+    if (rank > 1 && one_in(generator, 3)) {
+        int64_t order[FG_MAX_RANK] = {0, 1, 2, 3, 4};
+        order[rank - 2] = rank - 1;
+        order[rank - 1] = rank - 2;
+        return text_of(", transpose(%s, perm=%s)", x.name, list_text(rank, order));
+    }
+    int transposed = one_in(generator, 2);
+    int64_t dims[2];
+    dims[transposed] = x.shape.dims[rank - 1];
+    dims[!transposed] = 1 + below(generator, 20);
+    if (dims[0] * dims[1] > generator->most_elements) {
+        return NULL;
+    }
+    const char *matrix = add_leaf(generator, "input", x.dtype, (Shape){2, dims});
+    return text_of(transposed ? ", transpose(%s)" : ", %s", matrix);
+}
+
+static const char *seed_and_step(Generator *generator) {
+    const char *step = add_leaf(generator, "input", FG_I64, (Shape){0});
+    return text_of("%d, %s", (int)below(generator, 100), step);
+}
+
 static const char *reduce_arguments(Generator *generator, Value x, Op op, int axis) {
     const char *keep = one_in(generator, 3) ? "false" : "true";
     if (op == OP_ARGMAX || op == OP_ARGMIN) {
@@ -257,6 +302,10 @@ static const char *arguments_along_an_axis(Generator *generator, Value x, Op op)
         return pad_arguments(generator, x);
     case SHAPE_GATHER:
         return gather_arguments(generator, x, axis);
+    case SHAPE_SCATTER:
+        return scatter_arguments(generator, x, axis);
+    case SHAPE_MATMUL:
+        return matmul_arguments(generator, x);
     case SHAPE_REDUCE:
         return reduce_arguments(generator, x, op, axis);
     case SHAPE_NORMALISE:
@@ -279,6 +328,8 @@ static const char *arguments_of(Generator *generator, Value x, Op op) {
         return text_of(", %s", one_in(generator, 2)
                                    ? pick_value(generator).name
                                    : add_leaf(generator, "input", FG_U32, (Shape){1, &words}));
+    case SHAPE_DROPOUT:
+        return text_of(", %s, rate=0.3, stream=1", seed_and_step(generator));
     case SHAPE_RESHAPE:
         return reshape_arguments(generator, x);
     case SHAPE_EXPAND_DIMS:
@@ -304,7 +355,8 @@ static Op pick_op(Generator *generator) {
     for (;;) {
         Op op = (Op)below(generator, OP_COUNT);
         ShapeRule rule = fgi_ops[op].shape_rule;
-        if (rule != SHAPE_LEAF && !fgi_ops[op].internal && (rule != SHAPE_ELEMENTWISE) == shaped) {
+        if (rule != SHAPE_LEAF && rule != SHAPE_GRAD && !fgi_ops[op].internal &&
+            (rule != SHAPE_ELEMENTWISE) == shaped) {
             return op;
         }
     }
@@ -319,6 +371,13 @@ static bool try_op(Generator *generator) {
         return try_statement(generator, 1,
                              text_of("iota(shape=%s, axis=%d, dtype=%s)",
                                      list_text(x.shape.rank, x.shape.dims), axis, type));
+    }
+    if (op == OP_RANDOM_UNIFORM) {
+        const char *type = fg_dtype_name(pick_type(generator));
+        return try_statement(generator, 1,
+                             text_of("random_uniform(%s, shape=%s, stream=2, dtype=%s)",
+                                     seed_and_step(generator),
+                                     list_text(x.shape.rank, x.shape.dims), type));
     }
     const char *arguments = arguments_of(generator, x, op);
     return arguments && try_statement(generator, fgi_ops[op].results,

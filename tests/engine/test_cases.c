@@ -60,6 +60,7 @@ int main(int argc, char **argv) {
     start_suite();
     add_mindspore_cases();
     add_elementwise_cases();
+    add_mask_cases();
     add_reduction_cases();
     add_semantics_cases();
     if (!device_is("reference")) {

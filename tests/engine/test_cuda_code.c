@@ -100,6 +100,18 @@ static void long_bf16_rows_compile_well(void **state) {
     }
 }
 
+static void scatters_compile_well(void **state) {
+    const char *type = *state;
+    static const char *const ops[] = {"scatter", "scatter_add"};
+    static const int counts[] = {64, 16384};
+    for (int i = 0; i < 4; i++) {
+        const char *text = text_of("p = parameter %s[50000,12288]\ni = input i64[%d]\n"
+                                   "u = input %s[%d,12288]\nassign(p, %s(p, i, u))",
+                                   type, counts[i % 2], type, counts[i % 2], ops[i / 2]);
+        check_main_kernel(compile_text(context_for("sm_90"), text, NULL), true, true);
+    }
+}
+
 static void other_architectures_compile(void **state) {
     const char *arch = *state;
     static const char *const sample[] = {"swiglu_bf16", "layer_norm", "bias_grad", "transpose_add"};
@@ -195,6 +207,9 @@ int main(int argc, char **argv) {
     if (!simulator()) {
         add_test("code_of_softmax_bf16", long_bf16_rows_compile_well, "softmax_bf16");
         add_test("code_of_rms_norm_bf16", long_bf16_rows_compile_well, "rms_norm_bf16");
+        add_test("code_of_f32_scatters", scatters_compile_well, "f32");
+        add_test("code_of_f16_scatters", scatters_compile_well, "f16");
+        add_test("code_of_bf16_scatters", scatters_compile_well, "bf16");
         add_test("code_for_sm_75", other_architectures_compile, "sm_75");
         add_test("code_for_sm_120", other_architectures_compile, "sm_120");
         ADD_TEST(a_program_for_an_architecture_refuses_to_run);

@@ -63,7 +63,8 @@ static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
         release_test_memory();
     }
     for (Op op = 0; op < OP_COUNT; op++) {
-        EXPECT(ops[op] || fgi_ops[op].internal, "no graph has %s", fgi_ops[op].name);
+        EXPECT(ops[op] || fgi_ops[op].internal || op == OP_GRAD, "no graph has %s",
+               fgi_ops[op].name);
     }
     for (fg_dtype dtype = FG_BOOL; dtype <= FG_F64; dtype++) {
         EXPECT(types[dtype], "no graph has %s", fg_dtype_name(dtype));
@@ -110,6 +111,13 @@ static const Sum sums[] = {
      "output y = rms_norm(x), z = log_softmax(x), i = argmax(round(x), axis=1)"},
     {"threads_do_not_change_split_axes", "x f64[61,67,71]",
      "output y = reduce_sum(x, axes=[0,2]), z = reduce_mean(x, axes=[1])"},
+    {"threads_do_not_change_a_scatter", "x f32[3,5,5003]; u f32[3,90,5003]; i i32[90]",
+     "output y = scatter_add(x, i, u, axis=1), z = scatter(x, i, u, axis=1)"},
+    {"threads_do_not_change_a_scatter_of_scalars", "x f32[4]; u f32[1000000]; i i8[1000000]",
+     "output y = scatter_add(x, i, u), z = scatter(x, i, u)"},
+    {"threads_do_not_change_a_scatter_of_few_rows",
+     "x f16[4,300007]; u f16[3,300007]; i i8[3] 1 3 1",
+     "output y = scatter_add(x, i, u), z = scatter(x, i, u)"},
     {"threads_do_not_change_a_mask", "x f32[500009]", "y, mask = relu_v2(sin(x))\noutput y, mask"},
 };
 

@@ -26,7 +26,7 @@ bool is_approximate(const Node *node) {
 bool depends_on_order(const Node *node) {
     return fgi_is_float(node->dtype) &&
            (node->op == OP_REDUCE_SUM || node->op == OP_REDUCE_MEAN || node->op == OP_REDUCE_PROD ||
-            fgi_ops[node->op].shape_rule == SHAPE_NORMALISE);
+            node->op == OP_MATMUL || fgi_ops[node->op].shape_rule == SHAPE_NORMALISE);
 }
 
 /* The type that an op computes in. */
@@ -157,6 +157,31 @@ static const double *ordered_slack(const Graph *graph, const Node *node, const A
     return slack;
 }
 
+static fg_value *sizes_of(fg_graph *g, const Array *array) {
+    Array sizes = new_array(array->name, FG_F64, array->shape);
+    for (int64_t i = 0; i < array->count; i++) {
+        set_real(&sizes, i, finite_size(real_at(array, i)));
+    }
+    return fg_from_tensor(g, tensor_from(reference(), &sizes));
+}
+
+/* A library may add the products in any order, one long serial sum included. */
+static const double *matmul_slack(const Node *node, const Array *a, const Array *b) {
+    fg_options *eager = options_of("mode=eager");
+    fg_graph *g = own_graph(MUST(fg_graph_create(reference(), eager, &failure)));
+    fg_value *product = fg_matmul(g, sizes_of(g, a), sizes_of(g, b));
+    Array sizes = read_tensor("sizes", MUST(fg_value_tensor(product, &failure)));
+    Precision precision = precision_of(node->dtype);
+    double terms = (double)a->shape.dims[a->shape.rank - 1];
+    double *slack = sizes.data;
+    for (int64_t i = 0; i < sizes.count; i++) {
+        slack[i] = slack[i] < precision.largest / 2
+                       ? terms * (precision.epsilon * slack[i] + precision.smallest)
+                       : INFINITY;
+    }
+    return slack;
+}
+
 /* Far in the negative tail exp(-x) overflows, and in gelu 1 + erf(x) cancels. */
 static const double *composite_slack(const Node *node, const Array *x) {
     Precision precision = precision_of(node->dtype);
@@ -170,6 +195,10 @@ static const double *composite_slack(const Node *node, const Array *x) {
 
 static Tolerance tolerance_of(const Graph *graph, const Node *node, const Array *values,
                               const Array *want) {
+    if (depends_on_order(node) && node->op == OP_MATMUL) {
+        return (Tolerance){
+            1, matmul_slack(node, &values[node->operands[0]], &values[node->operands[1]])};
+    }
     if (depends_on_order(node)) {
         return (Tolerance){1, ordered_slack(graph, node, values, want)};
     }

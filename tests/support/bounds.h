@@ -4,7 +4,7 @@
 
 #include "support/script.h"
 
-/* A float sum, mean, product or norm, whose rounding depends on the schedule. */
+/* A float sum, mean, product, norm or matmul, whose rounding depends on the schedule. */
 bool depends_on_order(const Node *node);
 /* An elementwise op that need not be correctly rounded. */
 bool is_approximate(const Node *node);

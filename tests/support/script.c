@@ -123,6 +123,36 @@ fg_stats stats_of(fg_program *program) {
     return stats;
 }
 
+fg_step step_of(fg_program *program, int index) {
+    fg_step step = {.size = sizeof step};
+    MUST(fg_program_step(program, index, &step, &failure));
+    return step;
+}
+
+int steps_scheduled(fg_program *program, const char *schedule) {
+    int count = 0;
+    for (int i = 0; i < stats_of(program).steps; i++) {
+        count += strcmp(step_of(program, i).schedule, schedule) == 0;
+    }
+    return count;
+}
+
+int steps_computing(fg_program *program, const char *op) {
+    int count = 0;
+    for (int i = 0; i < stats_of(program).steps; i++) {
+        count += strstr(text_of(" %s ", step_of(program, i).ops), text_of(" %s ", op)) != NULL;
+    }
+    return count;
+}
+
+int64_t bytes_moved(fg_program *program) {
+    int64_t bytes = 0;
+    for (int i = 0; i < stats_of(program).steps; i++) {
+        bytes += step_of(program, i).bytes;
+    }
+    return bytes;
+}
+
 void expect_output(fg_program *program, const char *name, const char *want) {
     expect_tensor(MUST(fg_program_output(program, name, &failure)), want);
 }

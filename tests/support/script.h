@@ -34,6 +34,12 @@ fg_program *compile_text(fg_context *context, const char *text, const char *sett
 /* The same with the script's settings and sizes, and nothing bound. */
 fg_program *compile_script(fg_context *context, const Script *script, const char *settings);
 fg_stats stats_of(fg_program *program);
+fg_step step_of(fg_program *program, int index);
+/* How many steps have this schedule; how many list this op. */
+int steps_scheduled(fg_program *program, const char *schedule);
+int steps_computing(fg_program *program, const char *op);
+/* The bytes that all the steps read and write. */
+int64_t bytes_moved(fg_program *program);
 void bind_inputs(fg_context *context, fg_program *program, const Script *script);
 /* Compares an output exactly with array_of's text. */
 void expect_output(fg_program *program, const char *name, const char *want);
