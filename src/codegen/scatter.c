@@ -11,6 +11,8 @@
 #include "codegen/schedule.h"
 
 enum { FEW_UPDATES = 64, TILE_BITS = 10, MERGE_BITS = 4, CPU_PIECE = 4096 };
+/* Aiming at more, the compiler spills, or issues a batch of loads a few at a time. */
+enum { RESIDENT_BLOCKS = 3 };
 /* What a CPU spends on finding a row, apart from moving its bytes. */
 static const double row_ns = 10;
 
@@ -133,8 +135,8 @@ static Launch *finish(Builder *b, const char *stem, const char *details, int64_t
     Text text = {.arena = arena};
     fgi_text_add(&text, "/* %s\n * %s */\n", ops, details);
     if (b->gpu) {
-        fgi_text_add(&text, "extern \"C\" __global__ void __launch_bounds__(%d) @(%s) {\n",
-                     GPU_BLOCK, fgi_text(&b->parameters));
+        fgi_text_add(&text, "extern \"C\" __global__ void __launch_bounds__(%d, %d) @(%s) {\n",
+                     GPU_BLOCK, RESIDENT_BLOCKS, fgi_text(&b->parameters));
     } else {
         fgi_text_add(&text, "void @(const u64 *words, u64 first, u64 last) {\n%s",
                      fgi_text(&b->parameters));

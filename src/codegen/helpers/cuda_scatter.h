@@ -187,7 +187,7 @@ INLINE void fg_add_run(const fg_share<LANES, Word> &share, T *target, const T *u
     const Word end = fg_run_end(share);
     if (end - start >= long_run) {
         const u64 column = rank * (share.inner / LANES) + share.vector;
-        fg_add_columns<1, sizeof(T) < 8 ? 24 : 12>(share, start, end, column, target, updates,
+        fg_add_columns<1, sizeof(T) < 8 ? 16 : 8>(share, start, end, column, target, updates,
                                                    widen, narrow);
     } else if (rank == 0 && end - start > 1) {
         fg_add_columns < LANES, LANES<8 ? 4 : 2>(share, start, end, share.vector * LANES, target,
