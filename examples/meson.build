@@ -16,3 +16,18 @@ foreach example_name, example_lines : example_outputs
     timeout: 120,
   )
 endforeach
+
+# tests/cli/test_examples.py runs these.
+tested_examples = [executable('train_mlp', 'train_mlp.c', dependencies: [fusegraph_dep, m_dep])]
+if have_cuda
+  cudart_dep = cc.find_library('cudart', dirs: cuda_library_dir, required: false)
+  if cudart_dep.found()
+    tested_examples += executable(
+      'own_stream',
+      'own_stream.c',
+      dependencies: [fusegraph_dep, cuda_headers_dep, cudart_dep],
+      # A DT_RUNPATH gives way to LD_LIBRARY_PATH, and so to the simulator; a DT_RPATH would not.
+      link_args: '-Wl,--enable-new-dtags',
+    )
+  endif
+endif

@@ -66,11 +66,29 @@ attempt() {
   fi
 }
 
+# check_training PROGRAM DEVICE FOLDER: it must reach 95%, and give the same bits when resumed.
+check_training() {
+  local train=("$1" --device "$2")
+  "${train[@]}" --steps 1000 --save "$3/whole" | tee "$3/progress" &&
+    grep -qE '^reloaded .* (9[5-9]|100)\.[0-9]%$' "$3/progress" &&
+    "${train[@]}" --steps 400 --save "$3/part" &&
+    "${train[@]}" --steps 600 --resume "$3/part" --save "$3/part" &&
+    cmp "$3/whole" "$3/part"
+}
+export -f check_training
+
 step_tests() {
   local program
   for program in "$bundle"/tests/*; do
     attempt "${program##*/}" 130 "${ours[@]}" "$program" &
   done
+  attempt train_mlp 130 "${ours[@]}" bash -c 'check_training "$@"' bash \
+    "$bundle/examples/train_mlp" "$device" "$scratch" &
+  if [[ $device == cuda ]]; then
+    # shellcheck disable=SC2016 # the inner shell expands it
+    attempt own_stream 130 "${ours[@]}" bash -c '"$0" | grep -x "0 1 3 5"' \
+      "$bundle/examples/own_stream" &
+  fi
   wait
 }
 
@@ -95,7 +113,8 @@ step_sanitizer() {
 step_bench() {
   attempt bench 90 "${ours[@]}" "${suite[@]}"
   attempt bench-compile 15 "${ours[@]}" "${suite[@]}" --filter mul_square_add/small --compile
-  grep -hv '^\[' "$logs/bench.log" "$logs/bench-compile.log"
+  attempt bench-matmul 15 "${ours[@]}" "$bundle/bin/fusegraph-matmul" "$device"
+  grep -hv '^\[' "$logs"/bench{,-compile,-matmul}.log
 }
 
 step_peers() {

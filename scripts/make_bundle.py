@@ -1,4 +1,4 @@
-"""Makes BUILD/bundle/: the command, device tests and workloads, for a bare machine with a GPU."""
+"""Makes BUILD/bundle/: commands, examples, device tests and workloads, for a bare GPU machine."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT_BYTES = 50_000_000
 # The machine has its own C library and CUDA; these it may lack.
-CARRIED_LIBRARY = re.compile(r"(lib(?:cmocka|gomp|omp|fusegraph)\S*) => (.+) \(0x")
+CARRIED_LIBRARY = re.compile(r"(lib(?:cmocka|jansson|gomp|omp|fusegraph)\S*) => (.+) \(0x")
 
 
 def output_of(*command: str | Path) -> str:
@@ -48,7 +48,12 @@ def main(build: Path) -> None:
         sys.exit("bundle: two device test programs have the same name")
 
     shutil.rmtree(bundle, ignore_errors=True)
-    copy_program(build / "tools/fusegraph", bundle / "bin", bundle)
+    for name in ("fusegraph", "fusegraph-matmul"):
+        copy_program(build / "tools" / name, bundle / "bin", bundle)
+    for source in (ROOT / "examples").glob("*.c"):
+        # own_stream is built only where there is a CUDA toolkit.
+        if (example := build / "examples" / source.stem).exists():
+            copy_program(example, bundle / "examples", bundle)
     for program in programs:
         copy_program(program, bundle / "tests", bundle)
     shutil.copytree(ROOT / "tools/workloads", bundle / "workloads")

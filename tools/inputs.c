@@ -16,6 +16,7 @@ static void add_input(Inputs *inputs, const fg_port *port, fg_tensor *tensor, bo
     inputs->items[inputs->count++] = (Input){.name = format_text("%s", port->name),
                                              .tensor = tensor,
                                              .index_limit = port->index_limit,
+                                             .parameter = port->role == FG_ROLE_PARAMETER,
                                              .random = random,
                                              .assigned = port->assigned};
 }
@@ -68,8 +69,11 @@ static bool draw_random(const Inputs *inputs) {
     for (int i = 0; i < inputs->count; i++) {
         const Input *input = &inputs->items[i];
         if (input->random) {
-            random_fill(inputs->context, input->tensor, input->name, input->index_limit,
-                        inputs->positive, &error);
+            bool is_weights = input->parameter && fg_tensor_rank(input->tensor) == 2;
+            RandomRange range = {.index_limit = input->index_limit,
+                                 .fan_in = is_weights ? fg_tensor_shape(input->tensor)[0] : 0,
+                                 .positive = inputs->positive};
+            random_fill(inputs->context, input->tensor, input->name, range, &error);
         }
     }
     return succeeded(&error);

@@ -9,6 +9,7 @@ typedef struct Input {
     char *name;
     fg_tensor *tensor;
     int64_t index_limit;
+    bool parameter;
     bool random;
     bool assigned;
 } Input;

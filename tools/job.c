@@ -119,6 +119,15 @@ bool job_stats(const Job *job, fg_stats *stats) {
     return succeeded(&error);
 }
 
+int job_products(const Job *job) {
+    int count = 0;
+    fg_step step = {.size = sizeof step};
+    for (int i = 0; fg_program_step(job->program, i, &step, NULL) == FG_OK; i++) {
+        count += strcmp(step.schedule, "matmul") == 0;
+    }
+    return count;
+}
+
 fg_port job_port(const Job *job, int index) {
     fg_port port = {.size = sizeof port};
     fg_program_port(job->program, index, &port, NULL);

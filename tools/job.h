@@ -34,6 +34,8 @@ bool job_prepare(const Job *job);
 /* Runs `steps` times and waits. */
 bool job_run(const Job *job, int64_t steps);
 bool job_stats(const Job *job, fg_stats *stats);
+/* How many of the steps of a prepared job are calls of a matrix library. */
+int job_products(const Job *job);
 /* `index` must be below fg_program_port_count. */
 fg_port job_port(const Job *job, int index);
 /* The tensor of an output or of an assigned parameter; NULL for another port. */

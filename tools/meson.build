@@ -1,28 +1,46 @@
-fusegraph_command = executable(
-  'fusegraph',
+# What the command shares with fusegraph-matmul.
+tool_dependencies = [fusegraph_dep, openmp_dep, m_dep]
+tool_support = static_library(
+  'tool_support',
   'arguments.c',
-  'compare.c',
-  'dump.c',
   'elements.c',
-  'info.c',
-  'inputs.c',
   'job.c',
-  'json.c',
-  'main.c',
   'random.c',
-  'render.c',
-  'run.c',
   'support.c',
   'bench/bandwidth.c',
+  'bench/timing.c',
+  dependencies: tool_dependencies,
+)
+
+fusegraph_command = executable(
+  'fusegraph',
+  'compare.c',
+  'dump.c',
+  'info.c',
+  'inputs.c',
+  'json.c',
+  'main.c',
+  'render.c',
+  'run.c',
   'bench/baselines.c',
   'bench/bench.c',
   'bench/compile_time.c',
   'bench/measure.c',
   'bench/report.c',
-  'bench/timing.c',
   'bench/workloads.c',
-  dependencies: [fusegraph_dep, openmp_dep, m_dep],
+  link_with: tool_support,
+  dependencies: tool_dependencies,
   install: true,
+)
+
+matmul_command = executable(
+  'fusegraph-matmul',
+  'matmul/cblas.c',
+  'matmul/cublaslt.c',
+  'matmul/main.c',
+  c_args: feature_arguments,
+  link_with: tool_support,
+  dependencies: tool_dependencies + [dl_dep] + (have_cuda ? [cuda_headers_dep] : []),
 )
 
 executable('fusegraph-scale', 'scale.c', dependencies: fusegraph_dep)

@@ -5,6 +5,7 @@
 #include "parallel.h"
 #include "support.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,16 +24,17 @@ static uint64_t random_bits(uint64_t seed, uint64_t step) {
     return bits ^ bits >> 31;
 }
 
-static Distribution choose_distribution(fg_dtype dtype, const char *name, int64_t index_limit,
-                                        bool positive) {
+static Distribution choose_distribution(fg_dtype dtype, const char *name, RandomRange range) {
+    int64_t index_limit = range.index_limit;
     Distribution distribution = {.dtype = dtype, .low = 0, .width = 100};
     for (const char *letter = name; *letter != '\0'; letter++) {
         distribution.seed = random_bits(distribution.seed, (unsigned char)*letter);
     }
     bool is_signed = dtype == FG_I8 || dtype == FG_I16 || dtype == FG_I32 || dtype == FG_I64;
     if (is_float(dtype)) {
-        distribution.low = positive ? 0.5 : -2;
-        distribution.width = 2 - distribution.low;
+        double scale = range.fan_in > 1 ? 1 / sqrt((double)range.fan_in) : 1;
+        distribution.low = (range.positive ? 0.5 : -2) * scale;
+        distribution.width = 2 * scale - distribution.low;
     } else if (dtype == FG_BOOL) {
         distribution.width = index_limit == 1 ? 1 : 2;
     } else if (index_limit > 0) {
@@ -98,13 +100,13 @@ static void fill(Distribution distribution, void *elements, int64_t first, int64
     }
 }
 
-void random_fill(fg_context *context, fg_tensor *tensor, const char *name, int64_t index_limit,
-                 bool positive, fg_error **error) {
+void random_fill(fg_context *context, fg_tensor *tensor, const char *name, RandomRange range,
+                 fg_error **error) {
     if (*error != NULL) {
         return;
     }
     fg_dtype dtype = fg_tensor_dtype(tensor);
-    Distribution distribution = choose_distribution(dtype, name, index_limit, positive);
+    Distribution distribution = choose_distribution(dtype, name, range);
     int64_t total = fg_tensor_count(tensor);
     int threads = fg_context_threads(context);
     if (fg_tensor_memory(tensor) == FG_MEMORY_HOST) {

@@ -4,10 +4,16 @@
 
 #include <fusegraph.h>
 
+/* All zeros asks for floats between -2 and 2, or for small integers. */
+typedef struct RandomRange {
+    int64_t index_limit; /* integers are from 0 to below this */
+    int64_t fan_in; /* floats are divided by its root, so that layers keep their input's size */
+    bool positive;  /* floats start at 0.5 */
+} RandomRange;
+
 /* Fills the tensor with values that depend only on these arguments and each element's position.
- * Floats lie between -2 and 2, or between 0.5 and 2 if `positive`. Integers are small, or from 0 to
- * below `index_limit` if that is not 0. No work may be queued on the tensor. */
-void random_fill(fg_context *context, fg_tensor *tensor, const char *name, int64_t index_limit,
-                 bool positive, fg_error **error);
+ * No work may be queued on the tensor. */
+void random_fill(fg_context *context, fg_tensor *tensor, const char *name, RandomRange range,
+                 fg_error **error);
 
 #endif

@@ -120,6 +120,7 @@ static bool print_json(const Job *job, const Arguments *arguments, bool agrees) 
     json_open(&json, NULL, '{');
     json_string(&json, "device", fg_context_device(job->context));
     json_integer(&json, "kernels", stats.kernels);
+    json_integer(&json, "generated_kernels", stats.kernels - job_products(job));
     json_integer(&json, "copies", stats.copies);
     json_integer(&json, "compiler_runs", stats.compiler_runs);
     json_number(&json, "compile_ms", stats.compile_ms);

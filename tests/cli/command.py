@@ -1,4 +1,4 @@
-"""What the command's tests share: a folder to work in, running the command, and .npy files."""
+"""What the command's tests share: a folder to work in, running the command, and array files."""
 
 import ast
 import json
@@ -20,6 +20,9 @@ needs_toolkit = unittest.skipUnless(
     os.environ.get("FUSEGRAPH_TEST_HAVE_CUDA") == "1", "this build has no CUDA toolkit"
 )
 needs_simulator = unittest.skipUnless(SIM_DIR, "the simulated GPU was not built")
+needs_json = unittest.skipUnless(
+    os.environ.get("FUSEGRAPH_TEST_HAVE_JSON") == "1", "this build has no JSON parser"
+)
 
 STRUCT_CODES = {"b1": "?", "u1": "B", "i4": "i", "i8": "q", "f2": "e", "f4": "f", "f8": "d"}
 
@@ -93,3 +96,14 @@ class CommandTest(unittest.TestCase):
         header = ast.literal_eval(content[10:end].decode())
         layout = element_format(header["descr"], math.prod(header["shape"]))
         return Array(header["descr"], header["shape"], list(struct.unpack(layout, content[end:])))
+
+    def read_safetensors(self, name: str) -> dict[str, Array]:
+        content = (self.folder / name).read_bytes()
+        start = 8 + int.from_bytes(content[:8], "little")
+        arrays = {}
+        for key, fields in json.loads(content[8:start]).items():
+            descr = {"F32": "<f4", "I64": "<i8"}[fields["dtype"]]
+            layout = element_format(descr, math.prod(fields["shape"]))
+            values = struct.unpack(layout, content[start:][slice(*fields["data_offsets"])])
+            arrays[key] = Array(descr, tuple(fields["shape"]), list(values))
+        return arrays

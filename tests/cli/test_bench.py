@@ -1,14 +1,16 @@
 """`fusegraph bench`: what it counts and how its figures relate. Nothing here depends on speed."""
 
+import subprocess
 import unittest
 
-from command import WORKLOADS, CommandTest, needs_simulator
+from command import COMMAND, WORKLOADS, CommandTest, needs_simulator
 
 BENCH = ["bench", "--device", "cpu"]
 MUL_SQUARE_ADD = [WORKLOADS / "mul_square_add.fg", "--dim", "rows=40"]
 
 # The most kernels that each workload may take.
-KERNELS = {"bias_grad": 2, "mse": 2, "adam": 4}
+KERNELS = {"bias_grad": 2, "mse": 2, "adam": 4, "embedding_grad": 4}
+TRAINING_STEPS = ["mlp_step", "transformer_block"]
 
 
 class Bench(CommandTest):
@@ -86,7 +88,41 @@ class Suite(CommandTest):
             with self.subTest(name):
                 sizes = [f"--dim={dimension}=8" for dimension in names]
                 words = ["run", WORKLOADS / f"{name}.fg", "--device=cpu", "--check", *sizes]
-                self.assertLessEqual(self.json_of(*words)["kernels"], KERNELS.get(name, 1))
+                kernels = self.json_of(*words)["kernels"]
+                if name not in TRAINING_STEPS:
+                    self.assertLessEqual(kernels, KERNELS.get(name, 1))
+
+
+class Products(CommandTest):
+    def skip_without_blas(self) -> None:
+        words = ["run", WORKLOADS / "matmul.fg", "--device=cpu", "--dim=n=64"]
+        if self.json_of(*words)["generated_kernels"] > 0:
+            self.skipTest("there is no BLAS, so products are generated kernels")
+
+    def test_library_calls_are_counted_apart(self) -> None:
+        self.skip_without_blas()
+        graph = self.graph("a = input f32[64,64]", "output y = neg(abs(matmul(a, a)))")
+        (row,) = self.json_of(*BENCH, graph)
+        self.assertEqual((row["kernels"], row["generated_kernels"]), (2, 1))
+        self.assertEqual((row["unfused_kernels"], row["unfused_generated_kernels"]), (3, 2))
+        self.assertRegex(self.fusegraph(*BENCH, graph).stdout, r"2 -> +1 +and 1 -> 1 matrix")
+
+    def test_fusion_leaves_a_third_of_a_training_steps_kernels(self) -> None:
+        self.skip_without_blas()
+        for name in TRAINING_STEPS:
+            with self.subTest(name):
+                (row,) = self.json_of(*BENCH, "--suite", WORKLOADS, "--filter", f"{name}/small")
+                self.assertTrue(row["checked_with_reference"])
+                self.assertLessEqual(3 * row["generated_kernels"], row["unfused_generated_kernels"])
+
+    def test_the_direct_library_call_gives_the_same_product(self) -> None:
+        self.skip_without_blas()
+        program = COMMAND.with_name("fusegraph-matmul")
+        run = subprocess.run(
+            [program, "cpu", "33", "96"], env=self.environment, capture_output=True, text=True
+        )
+        self.assertEqual(run.returncode, 0, run.stderr)
+        self.assertEqual([line.split()[0] for line in run.stdout.splitlines()[2:]], ["33", "96"])
 
 
 if __name__ == "__main__":

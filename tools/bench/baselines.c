@@ -12,7 +12,7 @@ static void create_on_cpu(Baselines *baselines, fg_context *context, int64_t hal
     for (int i = 0; i < 2; i++) {
         baselines->tensors[i] = fg_tensor_create(context, FG_F32, 1, &half_count, NULL, error);
         /* Pages that were never written would all be the kernel's one page of zeros. */
-        random_fill(context, baselines->tensors[i], "baseline", 0, false, error);
+        random_fill(context, baselines->tensors[i], "baseline", (RandomRange){0}, error);
     }
     if (*error != NULL) {
         return;

@@ -39,6 +39,8 @@ static bool check_results(Measurement *measurement, const Job *jobs, Inputs *inp
     }
     measurement->kernels = fused.kernels;
     measurement->unfused_kernels = unfused.kernels;
+    measurement->products = job_products(&jobs[FUSED]);
+    measurement->unfused_products = job_products(&jobs[UNFUSED]);
     measurement->bytes = fused.bytes_read + fused.bytes_written;
     measurement->reads_only = fused.bytes_written < fused.bytes_read / READ_ONLY_RATIO;
     measurement->checked_with_reference =

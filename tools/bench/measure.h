@@ -20,6 +20,7 @@ typedef struct Measurement {
     const Workload *workload;
     Timing fused, unfused;
     int kernels, unfused_kernels;
+    int products, unfused_products; /* those of the kernels that are library calls */
     int64_t bytes;
     bool reads_only; /* it writes next to nothing, so a sum is its measure and not a copy */
     double copy_gbps, read_gbps;

@@ -34,10 +34,17 @@ static void print_main_table(const Measurement *rows, int count, int width) {
         printf("%-*s", width, row->workload->label);
         print_timing(row->fused);
         print_timing(row->unfused);
-        printf(" %8.2fx %4d -> %4d %8.1f  %3.0f%% of %s at %.1f\n",
-               row->unfused.median / row->fused.median, row->unfused_kernels, row->kernels,
-               fused_gbps(row), 100 * fused_gbps(row) / baseline_gbps(row), baseline_name(row),
-               baseline_gbps(row));
+        printf(" %8.2fx %4d -> %4d", row->unfused.median / row->fused.median,
+               row->unfused_kernels - row->unfused_products, row->kernels - row->products);
+        if (row->products > 0) {
+            /* Arithmetic bounds such a workload, so a share of bandwidth would mislead. */
+            printf(" %8s  and %d -> %d matrix products\n", "", row->unfused_products,
+                   row->products);
+        } else {
+            printf(" %8.1f  %3.0f%% of %s at %.1f\n", fused_gbps(row),
+                   100 * fused_gbps(row) / baseline_gbps(row), baseline_name(row),
+                   baseline_gbps(row));
+        }
     }
 }
 
@@ -107,6 +114,8 @@ static void print_figures_json(Json *json, const Measurement *row) {
     json_number(json, "speedup", row->unfused.median / row->fused.median);
     json_integer(json, "kernels", row->kernels);
     json_integer(json, "unfused_kernels", row->unfused_kernels);
+    json_integer(json, "generated_kernels", row->kernels - row->products);
+    json_integer(json, "unfused_generated_kernels", row->unfused_kernels - row->unfused_products);
     json_integer(json, "bytes", row->bytes);
     json_number(json, "gbps", fused_gbps(row));
     json_number(json, "copy_gbps", row->copy_gbps);
