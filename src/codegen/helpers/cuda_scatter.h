@@ -114,10 +114,12 @@ INLINE void fg_store_columns(T *to, const fg_vector<T, LANES> &value) {
 template <int LANES, typename T, typename Word>
 INLINE void fg_replace_run(const fg_share<LANES, Word> &share, T *target, const T *updates) {
     if (!share.idle && !share.in_run(share.place + 1)) {
-        const u64 column = share.vector * LANES;
-        fg_store_columns(
-            target + share.target_row * share.inner + column,
-            fg_load_columns<LANES>(updates + share.update_offset(share.place) + column));
+        /* One assignment: through fg_load and fg_store, the compiler splits the store. */
+        struct alignas(LANES * sizeof(T)) Columns {
+            T at[LANES];
+        };
+        ((Columns *)(target + share.target_row * share.inner))[share.vector] =
+            ((const Columns *)(updates + share.update_offset(share.place)))[share.vector];
     }
 }
 
@@ -187,8 +189,8 @@ INLINE void fg_add_run(const fg_share<LANES, Word> &share, T *target, const T *u
     const Word end = fg_run_end(share);
     if (end - start >= long_run) {
         const u64 column = rank * (share.inner / LANES) + share.vector;
-        fg_add_columns<1, sizeof(T) < 8 ? 16 : 8>(share, start, end, column, target, updates,
-                                                   widen, narrow);
+        fg_add_columns<1, sizeof(T) < 8 ? 16 : 8>(share, start, end, column, target, updates, widen,
+                                                  narrow);
     } else if (rank == 0 && end - start > 1) {
         fg_add_columns < LANES, LANES<8 ? 4 : 2>(share, start, end, share.vector * LANES, target,
                                                  updates, widen, narrow);
