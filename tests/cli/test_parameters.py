@@ -31,6 +31,13 @@ class Parameters(CommandTest):
         self.assertEqual(self.fusegraph(*RUN, graph, *words).stdout, "y: f32[2] = [81, 81]\n")
         self.assertEqual(self.read_safetensors("start")["total"].values, [81, 81])
 
+    def test_random_weights_are_scaled_by_their_fan_in(self) -> None:
+        graph = self.graph("w = parameter f32[400,2]", "b = parameter f32[400]", "output w, b")
+        self.fusegraph(*RUN, graph, "--save-parameters=end")
+        for name, limit in (("w", 0.1), ("b", 2)):
+            values = self.read_safetensors("end")[name].values
+            self.assertAlmostEqual(max(map(abs, values)) / limit, 1, delta=0.05)
+
     def test_an_input_file_overrides_a_loaded_parameter(self) -> None:
         graph = self.save_start()
         self.write_npy("rate.npy", Array("<f4", (), [-1]))

@@ -26,7 +26,7 @@ static void the_file_has_wide_types_first_and_plain_bools(void **state) {
         "\x70\0\0\0\0\0\0\0"
         "{\"z\":{\"dtype\":\"I16\",\"shape\":[],\"data_offsets\":[0,2]},"
         "\"a\\\"\\n\":{\"dtype\":\"BOOL\",\"shape\":[2],\"data_offsets\":[2,4]}}"
-        "\2\1\1\0";
+        " \2\1\1\0";
     expect_contents(saved(program), (Bytes){want, sizeof want - 1});
 }
 
