@@ -97,6 +97,34 @@ static void a_row_of_millions_is_normalised(void **state) {
     expect_results(run_script(device(), script, FUSED).results, want.results, 4e-6);
 }
 
+static void a_scatter_reaches_rows_past_2_to_the_31(void **state) {
+    (void)state;
+    /* 40 updates take one launch, and 2000 are sorted first. Each row gets 4. */
+    static const int counts[] = {40, 2000};
+    for (int i = 0; i < COUNT(counts); i++) {
+        const char *text = text_of("p = parameter u8[2200000000] = 1\n"
+                                   "n = mod(iota(shape=[%d], axis=0, dtype=i64), %d)\n"
+                                   "i = sub(2199999999, mul(n, 4000000))\n"
+                                   "q = scatter_add(p, i, 2)\nassign(p, q)\n"
+                                   "output y = gather(q, i), z = gather(q, sub(i, 1))",
+                                   counts[i], counts[i] / 4);
+        fg_program *program = compile_text(device(), text, NULL);
+        MUST(fg_program_run(program, &failure));
+        expect_output(program, "y", text_of("u8[%d] 9", counts[i]));
+        expect_output(program, "z", text_of("u8[%d] 1", counts[i]));
+        release_test_memory();
+    }
+}
+
+static void a_million_scalars_are_scattered_in_order(void **state) {
+    (void)state;
+    Script *script = script_with_inputs("x f32[5000000]; i i32[1000003]; u f32[1000003]",
+                                        "output y = scatter(x, i, u), z = scatter_add(x, i, u)");
+    fill_uniform(input_of(script, "i"), &(Random){0}, -200000, 200000);
+    Outcome want = run_script(reference(), script, FUSED);
+    expect_results(run_script(device(), script, FUSED).results, want.results, 0);
+}
+
 static void needs_an_optimised_device(void **state) {
     (void)state;
     skip_test("large tensors run only on a CPU or a real GPU, and not in a quick run");
@@ -113,5 +141,7 @@ int main(int argc, char **argv) {
     ADD_TEST(six_thousand_tensors_concatenate);
     ADD_TEST(a_mean_of_2_to_the_28_values_is_accurate_on_one_thread);
     ADD_TEST(a_row_of_millions_is_normalised);
+    ADD_TEST(a_scatter_reaches_rows_past_2_to_the_31);
+    ADD_TEST(a_million_scalars_are_scattered_in_order);
     return finish_suite(argc, argv);
 }
