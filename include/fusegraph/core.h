@@ -103,6 +103,7 @@ FG_API size_t fg_dtype_size(fg_dtype dtype);
  *   save_graphs          true | false                                     false
  *   save_graphs_path     a folder                                         ./saved_graphs
  *   arch                 sm_90 and so on: compile without running         the device's
+ *   matmul               auto | generated: without a library              auto
  *   index_bits           auto | 64                                        auto
  */
 typedef struct fg_options fg_options;

@@ -26,7 +26,8 @@ typedef struct Call {
     int64_t blocks;
 } Call;
 
-/* What the runtime queues as one: a GPU launch with one call, or a CPU's parallel region. */
+/* What the runtime queues as one: a GPU launch with one call, a CPU's parallel region, or with no
+ * call a library's product. */
 typedef struct Launch {
     FGI_LIST(Call) calls;
     int threads; /* GPU: in a block. CPU: the most that the work is worth. */
@@ -55,6 +56,10 @@ typedef struct Emitter {
     FGI_LIST(Body *) bodies;
     Table body_table;
 } Emitter;
+
+static inline const char *fgi_launch_name(const Launch *launch) {
+    return launch->calls.count ? launch->calls.items[0].function->symbol : launch->schedule;
+}
 
 /* Appends the launches for groups that do not depend on each other: one, where they fit. */
 void fgi_emit_launches(Emitter *emitter, const IntList *groups);

@@ -403,9 +403,11 @@ static void lower_member(Lowerer *lowerer, NodeId id, Point point) {
     const Node *node = fgi_node(lowerer->graph, id);
     const Group *group = lowerer->source->group;
     if (group->piece >= 0) {
-        const Index *offset =
-            fgi_map_piece(&lowerer->pool, node, fgi_operand(lowerer->graph, node, group->piece),
-                          group->piece_start, point.element);
+        const Index *offset = node->op != OP_CONCAT
+                                  ? point.element
+                                  : fgi_map_piece(&lowerer->pool, node,
+                                                  fgi_operand(lowerer->graph, node, group->piece),
+                                                  group->piece_start, point.element);
         store(lowerer, id, offset,
               evaluate(lowerer, node->operands[group->piece], point.element, NO_VALUE));
         return;

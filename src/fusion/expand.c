@@ -3,85 +3,9 @@
  * Afterwards there are no bare numbers, composites or empty values but empty constants. Conversions
  * are explicit, and f16 and bf16 meet only casts, selection and movement. Broadcasting stays
  * implicit. */
-#include "fusion/rewriter.h"
+#include "fusion/expansion.h"
 
 #include <math.h>
-
-static const Shape scalar_shape = {0};
-
-static fg_dtype type_of(const Rewriter *r, NodeId x) {
-    return fgi_made(r, x)->dtype;
-}
-
-static Shape shape_of(const Rewriter *r, NodeId x) {
-    return fgi_made(r, x)->shape;
-}
-
-static NodeId unary(Rewriter *r, Op op, NodeId x) {
-    return fgi_emit(r, op, 1, &x, NULL);
-}
-
-static NodeId binary(Rewriter *r, Op op, NodeId a, NodeId b) {
-    return fgi_emit(r, op, 2, (NodeId[]){a, b}, NULL);
-}
-
-static NodeId ternary(Rewriter *r, Op op, NodeId a, NodeId b, NodeId c) {
-    return fgi_emit(r, op, 3, (NodeId[]){a, b, c}, NULL);
-}
-
-/* A scalar of the type of `like`. */
-static NodeId number(Rewriter *r, NodeId like, double value) {
-    return fgi_emit_fill(r, type_of(r, like), scalar_shape, fgi_real(value));
-}
-
-static NodeId with_number(Rewriter *r, Op op, NodeId x, double value) {
-    return binary(r, op, x, number(r, x, value));
-}
-
-static NodeId reciprocal(Rewriter *r, NodeId x) {
-    return binary(r, OP_DIV, number(r, x, 1), x);
-}
-
-static NodeId cast_once(Rewriter *r, NodeId x, fg_dtype to) {
-    const Attribute attribute = fgi_int_attribute(to);
-    return type_of(r, x) == to ? x : fgi_emit(r, OP_CAST, 1, &x, &attribute);
-}
-
-/* Halves leave through f32, which is exact, and bools reach them through it. */
-static NodeId cast(Rewriter *r, NodeId x, fg_dtype to) {
-    const fg_dtype from = type_of(r, x);
-    const bool detour = from != to && (fgi_is_half(from) || (from == FG_BOOL && fgi_is_half(to)));
-    return cast_once(r, detour ? cast_once(r, x, FG_F32) : x, to);
-}
-
-static NodeId widen(Rewriter *r, NodeId x) {
-    return fgi_is_half(type_of(r, x)) ? cast(r, x, FG_F32) : x;
-}
-
-/* In a type that has an order and arithmetic. */
-static NodeId comparable(Rewriter *r, NodeId x) {
-    return type_of(r, x) == FG_BOOL ? cast(r, x, FG_U8) : widen(r, x);
-}
-
-static NodeId is_positive(Rewriter *r, NodeId x) {
-    return with_number(r, OP_GREATER, widen(r, x), 0);
-}
-
-/* Operand `index` of an old node, converted as its op asks. */
-static NodeId operand(Rewriter *r, const Node *node, int index) {
-    const Node *old = fgi_operand(r->from, node, index);
-    const fg_dtype dtype = fgi_operand_type(r->from, node, index);
-    if (old->op == OP_NUMBER) {
-        return fgi_emit_fill(r, dtype, scalar_shape, old->number);
-    }
-    return cast(r, r->mapped[node->operands[index]], dtype);
-}
-
-static NodeId iota(Rewriter *r, Shape shape, int axis, fg_dtype dtype) {
-    const Attribute attributes[] = {fgi_list_attribute(shape.rank, shape.dims),
-                                    fgi_int_attribute(axis), fgi_int_attribute(dtype)};
-    return fgi_emit(r, OP_IOTA, 0, NULL, attributes);
-}
 
 /* ---- Elementwise ---- */
 
@@ -168,7 +92,7 @@ static NodeId compute(Rewriter *r, const Node *node, const NodeId *x) {
 static NodeId expand_elementwise(Rewriter *r, const Node *node) {
     if (node->op == OP_CAST) {
         const Node *old = fgi_operand(r->from, node, 0);
-        return old->op == OP_NUMBER ? fgi_emit_fill(r, node->dtype, scalar_shape, old->number)
+        return old->op == OP_NUMBER ? fgi_emit_fill(r, node->dtype, (Shape){0}, old->number)
                                     : cast(r, operand(r, node, 0), node->dtype);
     }
     NodeId x[3] = {0};
@@ -183,8 +107,7 @@ static NodeId expand_elementwise(Rewriter *r, const Node *node) {
     return cast(r, compute(r, node, x), node->dtype);
 }
 
-/* Bit i % 32 of word i / 32, for each i of the shape. */
-static NodeId unpack_bits(Rewriter *r, NodeId mask, Shape shape) {
+NodeId fgi_emit_unpacked_bits(Rewriter *r, NodeId mask, Shape shape) {
     const int64_t words = fgi_count(shape_of(r, mask));
     const NodeId column = fgi_emit_reshape(r, mask, (Shape){2, (int64_t[]){words, 1}});
     const NodeId places = iota(r, (Shape){1, (int64_t[]){32}}, 0, FG_U32);
@@ -203,7 +126,7 @@ static NodeId expand_masked(Rewriter *r, const Node *node) {
     const bool at_hand = r->context->fuse && packing->op == OP_PACK_BITS &&
                          fgi_count(shape_of(r, packing->operands[0])) == fgi_count(node->shape);
     const NodeId active = at_hand ? fgi_emit_reshape(r, packing->operands[0], node->shape)
-                                  : unpack_bits(r, mask, node->shape);
+                                  : fgi_emit_unpacked_bits(r, mask, node->shape);
     return ternary(r, OP_WHERE, active, gradient, number(r, gradient, 0));
 }
 
@@ -337,7 +260,7 @@ static NodeId keep(Rewriter *r, const Node *node) {
 
 static NodeId expand_node(Rewriter *r, const Node *node) {
     if (node->op == OP_NUMBER) {
-        return fgi_emit_fill(r, node->dtype, scalar_shape, node->number);
+        return fgi_emit_fill(r, node->dtype, (Shape){0}, node->number);
     }
     if (fgi_count(node->shape) == 0) {
         return fgi_emit_fill(r, node->dtype, node->shape, fgi_integer(0));
@@ -346,8 +269,10 @@ static NodeId expand_node(Rewriter *r, const Node *node) {
     case SHAPE_ELEMENTWISE:
         return expand_elementwise(r, node);
     case SHAPE_WITH_MASK:
-        return node->result == 0 ? expand_elementwise(r, node)
-                                 : unary(r, OP_PACK_BITS, is_positive(r, operand(r, node, 0)));
+        return node->result == 0
+                   ? expand_elementwise(r, node)
+                   : unary(r, OP_PACK_BITS,
+                           is_positive(r, r->mapped[node - r->from->nodes.items - 1]));
     case SHAPE_MASKED:
         return expand_masked(r, node);
     case SHAPE_RESHAPE:
@@ -361,12 +286,20 @@ static NodeId expand_node(Rewriter *r, const Node *node) {
                    : keep(r, node);
     case SHAPE_CONCAT:
         return expand_concat(r, node);
+    case SHAPE_MATMUL:
+        return fgi_expand_matmul(r, node);
+    case SHAPE_SCATTER:
+        return fgi_expand_scatter(r, node);
+    case SHAPE_RANDOM:
+        return fgi_expand_random(r, node);
+    case SHAPE_DROPOUT:
+        return fgi_expand_dropout(r, node);
     case SHAPE_IOTA:
         return expand_iota(r, node);
     case SHAPE_SIZE: {
         const Shape shape = fgi_operand(r->from, node, 0)->shape;
         const int axis = fgi_axis(node->attributes[0].number.integer, shape.rank);
-        return fgi_emit_fill(r, FG_I64, scalar_shape, fgi_integer(shape.dims[axis]));
+        return fgi_emit_fill(r, FG_I64, (Shape){0}, fgi_integer(shape.dims[axis]));
     }
     case SHAPE_REDUCE:
         return expand_reduction(r, node);

@@ -43,7 +43,7 @@ static void form_launches(Orderer *orderer, bool fuse) {
     int open = 0;
     for (int i = 0; i < partition->groups.count; i++) {
         const Group *group = &groups[sorted[i]];
-        const bool small = group->count <= LARGEST_SHARING;
+        const bool small = group->kind == GROUP_KERNEL && group->count <= LARGEST_SHARING;
         const bool shares = small && opener && opener->level == group->level &&
                             (fuse || opener->members.items[0] == group->members.items[0]);
         if (!shares) {
@@ -160,7 +160,7 @@ void fgi_order_launches(Arena *arena, Partition *partition, const PassContext *c
 const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context) {
     Partition *partition = FGI_NEW(arena, Partition, 1);
     partition->graph = graph;
-    partition->roots = fgi_choose_roots(arena, graph, context);
+    fgi_choose_roots(arena, partition, context);
     fgi_merge_roots(arena, partition, context);
     fgi_order_launches(arena, partition, context);
     return partition;

@@ -30,7 +30,7 @@ typedef struct Merger {
     FGI_LIST(Cluster) clusters;
     int *readers; /* for each root: the reads from outside its cluster, and 1 if it is a result */
     int *last_reader;  /* for each source: 1 + the last cluster to read it */
-    int *levels;       /* for each ROOT_PIECES: the highest level of a piece */
+    int *levels;       /* for each root: the highest level of a group that writes it */
     NodeId *walked_by; /* for each node: 1 + the last cluster whose walk met it */
     const Index **walked_at;
     int computed_positions;
@@ -124,8 +124,22 @@ static void add_cluster(Merger *merger, NodeId root, int piece, int64_t piece_st
     FGI_PUSH(merger->arena, merger->clusters, cluster);
 }
 
+/* A library call or a scatter's update, which reads its sources anywhere. */
+static void add_opaque_cluster(Merger *merger, NodeId root, Group group, int count,
+                               const NodeId *sources) {
+    for (int i = 0; i < count; i++) {
+        const Index *anywhere =
+            fgi_index_variable(&merger->pool, ATOM_COMPUTED, merger->computed_positions++, 2);
+        FGI_PUSH(merger->arena, group.reads, (Read){sources[i], anywhere, false, BARRIER_NONE});
+        merger->readers[sources[i]]++;
+    }
+    const Cluster cluster = {.merged_into = merger->clusters.count, .root = root, .group = group};
+    FGI_PUSH(merger->arena, merger->clusters, cluster);
+}
+
 static void add_clusters(Merger *merger) {
     Partition *partition = merger->partition;
+    const Multiplication *product = partition->products.items;
     for (NodeId id = 0; id < partition->graph->nodes.count; id++) {
         const Node *node = fgi_node(partition->graph, id);
         partition->group_of[id] = partition->roots[id] ? merger->clusters.count : -1;
@@ -136,6 +150,15 @@ static void add_clusters(Merger *merger) {
                 start +=
                     fgi_operand(partition->graph, node, piece)->shape.dims[fgi_concat_axis(node)];
             }
+        } else if (partition->roots[id] == ROOT_PRODUCT) {
+            const NodeId sources[] = {product->factors[0].source, product->factors[1].source};
+            add_opaque_cluster(merger, id, (Group){.kind = GROUP_PRODUCT, .product = product++}, 2,
+                               sources);
+        } else if (partition->roots[id] == ROOT_SCATTER) {
+            const NodeId sources[] = {id, fgi_behind_views(partition->graph, node->operands[1]),
+                                      fgi_behind_views(partition->graph, node->operands[2])};
+            add_cluster(merger, id, 0, 0);
+            add_opaque_cluster(merger, id, (Group){.kind = GROUP_SCATTER, .piece = 1}, 3, sources);
         } else if (partition->roots[id]) {
             add_cluster(merger, id, -1, 0);
         }
@@ -199,7 +222,8 @@ static Barrier join_loops(Merger *merger, Trial *trial) {
             return BARRIER_UNFUSED;
         }
         if (cluster->group.piece >= 0) {
-            return BARRIER_PIECES;
+            return fgi_node(graph, cluster->root)->op == OP_CONCAT ? BARRIER_PIECES
+                                                                   : BARRIER_OPAQUE;
         }
         if (pattern && merged->pattern && !fgi_same_pattern(pattern, merged->pattern)) {
             return BARRIER_PATTERN;

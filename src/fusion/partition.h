@@ -8,6 +8,7 @@
 
 #include "fusion/passes.h"
 #include "fusion/pattern.h"
+#include "fusion/products.h"
 
 /* The most loads in the expression of one root. */
 enum { MOST_ROOT_LOADS = 20 };
@@ -18,6 +19,9 @@ typedef enum Root {
     ROOT_RESULT,    /* an output or an assigned value */
     ROOT_REDUCTION, /* or pack_bits: it has a loop over its operand */
     ROOT_PIECES,    /* a concat of many operands, each of which is written by a kernel of its own */
+    ROOT_PRODUCT,   /* a matmul, which a library computes */
+    ROOT_SCATTER,   /* its first operand is written by one group, and updated by a second */
+    ROOT_OPERAND,   /* one of those two needs it in memory */
     ROOT_CHEAPER,   /* storing it costs less than computing it again */
     ROOT_SIZE,      /* the expression around it would be too large */
     ROOT_UNFUSED
@@ -33,7 +37,8 @@ typedef enum Barrier {
     BARRIER_SIZE,
     BARRIER_ORDER,
     BARRIER_PIECES,
-    BARRIER_BITS
+    BARRIER_BITS,
+    BARRIER_OPAQUE
 } Barrier;
 
 /* One way in which a kernel reads a leaf or another kernel's root. */
@@ -46,13 +51,19 @@ typedef struct Read {
 
 typedef FGI_LIST(Read) ReadList;
 
+typedef enum GroupKind { GROUP_KERNEL, GROUP_PRODUCT, GROUP_SCATTER } GroupKind;
+
 typedef struct Group {
-    IntList members; /* its roots, in the graph's order */
-    int64_t count;   /* the points of its loop */
+    GroupKind kind;
+    const Multiplication *product; /* of GROUP_PRODUCT */
+    IntList members;               /* its roots, in the graph's order */
+    int64_t count;                 /* the points of its loop */
     /* NULL without reductions. With them, a member has either an element for each point, or one for
      * each result. */
     const Pattern *pattern;
-    int piece;           /* of a ROOT_PIECES member, the operand that this group writes; else -1 */
+    /* If not -1, the group has one member and never merges. Of a concat or a scatter, a kernel with
+     * this number writes that operand. */
+    int piece;
     int64_t piece_start; /* where that starts along the concat's axis */
     int level;           /* above that of every group that it reads from */
     ReadList reads;
@@ -61,9 +72,10 @@ typedef struct Group {
 typedef struct Partition {
     const Graph *graph;
     const Root *roots; /* for each node */
-    int *group_of;     /* for each root, else -1; the groups of a concat's pieces follow this one */
+    int *group_of;     /* for each root, else -1; any other groups that write it follow this one */
     bool *stored;      /* for each node: a root that is written to memory */
     FGI_LIST(Group) groups;
+    FGI_LIST(Multiplication) products; /* for the matmuls, in the graph's order */
     /* In the order to run them, each a list of groups that do not depend on each other. */
     FGI_LIST(IntList) launches;
 } Partition;
@@ -71,9 +83,13 @@ typedef struct Partition {
 /* Runs the three steps below. */
 const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context);
 
-const Root *fgi_choose_roots(Arena *arena, const Graph *graph, const PassContext *context);
+void fgi_choose_roots(Arena *arena, Partition *partition, const PassContext *context);
 void fgi_merge_roots(Arena *arena, Partition *partition, const PassContext *context);
 void fgi_order_launches(Arena *arena, Partition *partition, const PassContext *context);
+
+/* The partition's graph, or one to partition anew in which kernels read relus' masks
+ * (relu_masks.c). */
+const Graph *fgi_mask_relus(Arena *arena, const Partition *partition, const PassContext *context);
 
 /* The node whose memory a value is, reshapes aside. */
 static inline NodeId fgi_behind_views(const Graph *graph, NodeId id) {
@@ -91,8 +107,15 @@ static inline bool fgi_is_source(const Partition *partition, NodeId id) {
 
 /* How many groups write a root. */
 static inline int fgi_writer_count(const Partition *partition, NodeId id) {
-    return partition->roots[id] == ROOT_PIECES ? fgi_node(partition->graph, id)->operand_count
-                                               : partition->roots[id] != ROOT_NONE;
+    const Root root = partition->roots[id];
+    return root == ROOT_PIECES    ? fgi_node(partition->graph, id)->operand_count
+           : root == ROOT_SCATTER ? 2
+                                  : root != ROOT_NONE;
+}
+
+/* Whether a root's operands are not computed as part of its own expression. */
+static inline bool fgi_is_assembled(Root root) {
+    return root == ROOT_PIECES || root == ROOT_PRODUCT || root == ROOT_SCATTER;
 }
 
 /* Whether a root's loop runs over its operand rather than over itself. */

@@ -17,7 +17,8 @@ typedef struct PassContext {
     bool fuse; /* if not, nothing crosses from one of the user's ops to another */
     bool fast_math;
     Costs costs;
-    fg_error **error; /* the guard's, and not NULL: a pass that fails sets it and jumps */
+    unsigned library_types; /* bit t is set if a library multiplies matrices of type t */
+    fg_error **error;       /* the guard's, and not NULL: a pass that fails sets it and jumps */
 } PassContext;
 
 typedef const Graph *(*Pass)(Arena *arena, const Graph *graph, const PassContext *context);

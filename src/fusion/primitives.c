@@ -34,6 +34,8 @@ int fgi_op_cost(Op op, fg_dtype dtype) {
     case OP_SQRT:
     case OP_RSQRT:
         return 6 * factor;
+    case OP_PHILOX:
+        return 48;
     case OP_FLOOR_DIV:
     case OP_MOD:
     case OP_TRUNC_DIV:

@@ -34,6 +34,9 @@ NodeId fgi_emit_reshape(Rewriter *rewriter, NodeId x, Shape shape);
 /* The list of the axes whose bits are set, in the rewriter's scratch memory. */
 Attribute fgi_axes_attribute(Rewriter *rewriter, unsigned axes);
 
+/* Bit i % 32 of word i / 32 of the mask, for each i of the shape (expand.c). */
+NodeId fgi_emit_unpacked_bits(Rewriter *r, NodeId mask, Shape shape);
+
 static inline const Node *fgi_made(const Rewriter *rewriter, NodeId id) {
     return fgi_node(rewriter->to, id);
 }

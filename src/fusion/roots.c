@@ -80,8 +80,15 @@ static void mark_required(Chooser *chooser) {
             chooser->roots[id] = ROOT_REDUCTION;
         } else if (node->op == OP_CONCAT && node->operand_count > MOST_SELECTED) {
             chooser->roots[id] = ROOT_PIECES;
+        } else if (node->op == OP_MATMUL) {
+            chooser->roots[id] = ROOT_PRODUCT;
+        } else if (fgi_ops[node->op].shape_rule == SHAPE_SCATTER) {
+            chooser->roots[id] = ROOT_SCATTER;
+            require_root(chooser, fgi_behind_views(graph, node->operands[1]), ROOT_OPERAND);
+            require_root(chooser, fgi_behind_views(graph, node->operands[2]), ROOT_OPERAND);
         }
-        if (!chooser->context->fuse) {
+        /* A product reads transposes and slices for nothing, fused or not. */
+        if (!chooser->context->fuse && node->op != OP_MATMUL) {
             mark_crossings(chooser, node);
         }
     }
@@ -90,6 +97,22 @@ static void mark_required(Chooser *chooser) {
     }
     for (int i = 0; i < graph->assigns.count; i++) {
         mark_result(chooser, graph->assigns.items[i].value);
+    }
+}
+
+static bool is_root(const void *chooser, NodeId id) {
+    return ((const Chooser *)chooser)->roots[id] != ROOT_NONE;
+}
+
+static void plan_products(Arena *arena, Arena *scratch, Chooser *chooser, Partition *partition) {
+    for (NodeId id = 0; id < chooser->graph->nodes.count; id++) {
+        if (chooser->roots[id] == ROOT_PRODUCT) {
+            const Multiplication product = fgi_plan_product(
+                scratch, chooser->graph, fgi_node(chooser->graph, id), is_root, chooser);
+            require_root(chooser, product.factors[0].source, ROOT_OPERAND);
+            require_root(chooser, product.factors[1].source, ROOT_OPERAND);
+            FGI_PUSH(arena, partition->products, product);
+        }
     }
 }
 
@@ -103,7 +126,8 @@ static void measure_demand(Chooser *chooser) {
         for (int i = 0; i < node->operand_count; i++) {
             const double count = (double)fgi_count(fgi_operand(graph, node, i)->shape);
             double asked = passes_on ? own->evaluations : (double)fgi_count(node->shape);
-            if (fgi_loops_over_operand(node) || node->op == OP_CONCAT || node->op == OP_PAD) {
+            if (fgi_loops_over_operand(node) || fgi_is_assembled(chooser->roots[id]) ||
+                node->op == OP_CONCAT || node->op == OP_PAD) {
                 asked = count;
             }
             if (!is_repeat(node, i) && count > 0) {
@@ -190,16 +214,18 @@ static bool is_cheaper_stored(const Chooser *chooser, NodeId id) {
     return costs->launch_ns + stored_bytes * costs->byte_ns < recomputed;
 }
 
-const Root *fgi_choose_roots(Arena *arena, const Graph *graph, const PassContext *context) {
+void fgi_choose_roots(Arena *arena, Partition *partition, const PassContext *context) {
+    const Graph *graph = partition->graph;
     Arena *scratch = fgi_arena_child(arena);
     Chooser chooser = {graph, context, FGI_NEW(arena, Root, graph->nodes.count),
                        FGI_NEW(scratch, Tree, graph->nodes.count),
                        FGI_NEW(scratch, Demand, graph->nodes.count)};
     mark_required(&chooser);
+    plan_products(arena, scratch, &chooser, partition);
     measure_demand(&chooser);
     for (NodeId id = 0; id < graph->nodes.count; id++) {
         const Node *node = fgi_node(graph, id);
-        if (fgi_ops[node->op].shape_rule == SHAPE_LEAF || chooser.roots[id] == ROOT_PIECES) {
+        if (fgi_ops[node->op].shape_rule == SHAPE_LEAF || fgi_is_assembled(chooser.roots[id])) {
             continue;
         }
         while (is_too_large(chooser.trees[id] = measure_tree(&chooser, node))) {
@@ -210,5 +236,5 @@ const Root *fgi_choose_roots(Arena *arena, const Graph *graph, const PassContext
         }
     }
     fgi_arena_free(scratch);
-    return chooser.roots;
+    partition->roots = chooser.roots;
 }

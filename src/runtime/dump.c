@@ -67,7 +67,7 @@ static Membership find_membership(Arena *arena, const Emitter *emitter) {
     memset(kernel_of, -1, (size_t)graph->nodes.count * sizeof *kernel_of);
     for (int i = emitter->launches.count - 1; i >= 0; i--) {
         const Launch *launch = &emitter->launches.items[i];
-        names[i] = launch->calls.items[0].function->symbol;
+        names[i] = fgi_launch_name(launch);
         for (int j = 0; j < launch->groups.count; j++) {
             const IntList *members = &partition->groups.items[launch->groups.items[j]].members;
             for (int k = 0; k < members->count; k++) {
@@ -155,10 +155,11 @@ fg_status fgi_inspect_kernels(Dump *dump, Plan *plan, const Recipe *recipe, cons
     Table first_steps = {0};
     const Launch *launch = emitter->launches.items;
     for (int i = 0; i < plan->steps.count; i++) {
+        launch += !fgi_is_copy(&plan->commands[i]);
         if (plan->commands[i].part_count == 0) {
             continue;
         }
-        const Function *function = launch++->calls.items[0].function;
+        const Function *function = launch[-1].calls.items[0].function;
         fg_step *step = &plan->steps.items[i];
         const int first = fgi_table_get(&first_steps, (uintptr_t)function);
         if (first >= 0) {

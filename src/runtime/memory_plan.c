@@ -91,6 +91,21 @@ static const Group *group_in(const Planner *planner, int launch, int position) {
     return &partition->groups.items[partition->launches.items[launch].items[position]];
 }
 
+/* The group that starts a scatter from the very parameter that it is assigned to, or -1. */
+static int self_copy(const Planner *planner, Assign assign) {
+    const NodeId value = fgi_behind_views(planner->graph, assign.value);
+    const Node *node = fgi_node(planner->graph, value);
+    const bool onto_itself =
+        planner->partition->roots[value] == ROOT_SCATTER &&
+        fgi_behind_views(planner->graph, node->operands[0]) == assign.parameter;
+    return onto_itself ? planner->partition->group_of[value] : -1;
+}
+
+static bool is_self_copy(const Planner *planner, int group, NodeId source) {
+    const int assign = fgi_table_get(&planner->graph->assigned, (uint64_t)source);
+    return assign >= 0 && self_copy(planner, planner->graph->assigns.items[assign]) == group;
+}
+
 static void find_last_reads(Planner *planner) {
     const Partition *partition = planner->partition;
     for (int launch = 0; launch < partition->launches.count; launch++) {
@@ -101,6 +116,9 @@ static void find_last_reads(Planner *planner) {
             for (int j = 0; j < group->reads.count; j++) {
                 const Read *read = &group->reads.items[j];
                 LastRead *last = &planner->last_reads[read->source];
+                if (is_self_copy(planner, number, read->source)) {
+                    continue;
+                }
                 const bool alone = last->launch != launch + 1 || last->group == number;
                 *last = (LastRead){launch + 1, alone && read->in_step ? number : SEVERAL};
             }
@@ -118,7 +136,8 @@ static bool fits_in_place(const Planner *planner, NodeId parameter, NodeId value
         const Group *group = &partition->groups.items[number];
         const bool in_step = last.group == number && !group->pattern && group->piece < 0 &&
                              fgi_node(planner->graph, value)->op != OP_PACK_BITS;
-        if (last.launch >= planner->launch_of[number] && !in_step) {
+        if (last.launch >= planner->launch_of[number] && !in_step &&
+            !is_self_copy(planner, number, parameter)) {
             return false;
         }
     }
@@ -175,6 +194,10 @@ static void place_assign(Planner *planner, NodeId parameter, NodeId value) {
     if (home->buffer == HOMELESS && fits_in_place(planner, parameter, value)) {
         *home = planner->plan.locations[parameter];
         planner->plan.in_place++;
+        const int copier = self_copy(planner, (Assign){parameter, value});
+        if (copier >= 0) {
+            planner->plan.skipped[copier] = true;
+        }
     } else {
         copy_later(planner, planner->plan.locations[parameter].buffer, value);
     }
@@ -182,6 +205,12 @@ static void place_assign(Planner *planner, NodeId parameter, NodeId value) {
 
 static void place_results(Planner *planner, const uint8_t *alignments) {
     const Graph *graph = planner->graph;
+    for (int i = 0; i < graph->assigns.count; i++) {
+        const NodeId value = fgi_behind_views(graph, graph->assigns.items[i].value);
+        if (fgi_count(fgi_node(graph, value)->shape) > 0) {
+            place_assign(planner, graph->assigns.items[i].parameter, value);
+        }
+    }
     for (int i = 0; i < graph->outputs.count; i++) {
         const int port = graph->leaves.count + i;
         const NodeId value = fgi_behind_views(graph, graph->outputs.items[i]);
@@ -189,15 +218,39 @@ static void place_results(Planner *planner, const uint8_t *alignments) {
             place_output(planner, (Location){port, alignments[port]}, value);
         }
     }
-    for (int i = 0; i < graph->assigns.count; i++) {
-        const NodeId value = fgi_behind_views(graph, graph->assigns.items[i].value);
-        if (fgi_count(fgi_node(graph, value)->shape) > 0) {
-            place_assign(planner, graph->assigns.items[i].parameter, value);
-        }
-    }
 }
 
 /* ---- Scratch ---- */
+
+Scatter fgi_describe_scatter(const Partition *partition, const MemoryPlan *plan, int group) {
+    const Graph *graph = partition->graph;
+    const NodeId id = partition->groups.items[group].members.items[0];
+    const Node *node = fgi_node(graph, id);
+    const Node *indices = fgi_operand(graph, node, 1);
+    const Shape shape = node->shape;
+    const int axis = fgi_axis(node->attributes[0].number.integer, shape.rank);
+    return (Scatter){.adds = node->op == OP_SCATTER_ADD,
+                     .dtype = node->dtype,
+                     .index_dtype = indices->dtype,
+                     .outer = fgi_count((Shape){axis, shape.dims}),
+                     .extent = shape.dims[axis],
+                     .count = fgi_count(indices->shape),
+                     .inner = fgi_count((Shape){shape.rank - axis - 1, shape.dims + axis + 1}),
+                     .target = plan->locations[id],
+                     .indices = plan->locations[fgi_behind_views(graph, node->operands[1])],
+                     .updates = plan->locations[fgi_behind_views(graph, node->operands[2])],
+                     .links = plan->links[group]};
+}
+
+static void place_links(Planner *planner, int group, IntList *expiring) {
+    const Scatter scatter = fgi_describe_scatter(planner->partition, &planner->plan, group);
+    const int64_t bytes = fgi_scatter_scratch_bytes(&scatter);
+    if (bytes > 0) {
+        const int buffer = add_buffer(planner, (Buffer){.kind = BUFFER_SCRATCH, .bytes = bytes});
+        planner->plan.links[group] = (Location){buffer, BEST_ALIGNMENT};
+        FGI_PUSH(planner->arena, *expiring, buffer);
+    }
+}
 
 static void place_members(Planner *planner, const Group *group, IntList *expiring, int launch) {
     for (int i = 0; i < group->members.count; i++) {
@@ -230,6 +283,10 @@ static void place_scratch(Planner *planner) {
     for (int launch = 0; launch < launch_count; launch++) {
         for (int i = 0; i < planner->partition->launches.items[launch].count; i++) {
             place_members(planner, group_in(planner, launch, i), expiring, launch);
+            if (group_in(planner, launch, i)->kind == GROUP_SCATTER) {
+                place_links(planner, planner->partition->launches.items[launch].items[i],
+                            &expiring[launch]);
+            }
         }
         for (int i = 0; i < expiring[launch].count; i++) {
             const Buffer *buffer = &plan->buffers.items[expiring[launch].items[i]];
@@ -247,7 +304,9 @@ MemoryPlan fgi_plan_memory(Arena *arena, const Partition *partition, const uint8
     Planner planner = {.arena = arena,
                        .partition = partition,
                        .graph = graph,
-                       .plan = {.locations = FGI_NEW(arena, Location, graph->nodes.count)},
+                       .plan = {.locations = FGI_NEW(arena, Location, graph->nodes.count),
+                                .skipped = FGI_NEW(arena, bool, partition->groups.count),
+                                .links = FGI_NEW(arena, Location, partition->groups.count)},
                        .launch_of = FGI_NEW(arena, int, partition->groups.count),
                        .last_reads = FGI_NEW(arena, LastRead, graph->nodes.count)};
     find_last_reads(&planner);

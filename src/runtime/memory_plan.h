@@ -2,7 +2,7 @@
 #ifndef FG_RUNTIME_MEMORY_PLAN_H
 #define FG_RUNTIME_MEMORY_PLAN_H
 
-#include "codegen/kernel.h"
+#include "codegen/scatter.h"
 
 typedef enum BufferKind { BUFFER_PORT, BUFFER_CONSTANT, BUFFER_SCRATCH } BufferKind;
 
@@ -26,11 +26,16 @@ typedef struct MemoryPlan {
     Location *locations;      /* for each node that is in memory */
     CopyList before;          /* the launches */
     CopyList after;
+    bool *skipped;   /* for each group: it would copy a parameter onto itself */
+    Location *links; /* for each GROUP_SCATTER: its working memory */
     int64_t scratch_bytes;
     int in_place; /* assigns that need no copy */
 } MemoryPlan;
 
 /* `alignments` has that of each port's address. */
 MemoryPlan fgi_plan_memory(Arena *arena, const Partition *partition, const uint8_t *alignments);
+
+/* The task of a GROUP_SCATTER. */
+Scatter fgi_describe_scatter(const Partition *partition, const MemoryPlan *plan, int group);
 
 #endif

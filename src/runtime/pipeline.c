@@ -4,6 +4,7 @@
 
 #include "fusion/index_map.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -52,7 +53,8 @@ static void describe_ports(Build *build, const Graph *graph) {
             plan->stats.bytes_read += fgi_node_bytes(node);
         }
         for (int i = 0; used[id] && node->op != OP_SIZE && i < node->operand_count; i++) {
-            const bool indexes = node->op == OP_GATHER && i == 1;
+            const ShapeRule rule = fgi_ops[node->op].shape_rule;
+            const bool indexes = (rule == SHAPE_GATHER || rule == SHAPE_SCATTER) && i == 1;
             used[node->operands[i]] = true;
             limits[node->operands[i]] = tighter(
                 limits[node->operands[i]], indexes ? fgi_gathered_extent(graph, node) : limits[id]);
@@ -92,6 +94,64 @@ static fg_status interpret(Build *build, const Graph *graph) {
     return FG_OK;
 }
 
+/* The libraries are opened only for a graph that needs them. */
+static unsigned library_types(const Build *build, const Graph *graph) {
+    const Settings *settings = &build->recipe->settings;
+    Device *device = build->plan->device;
+    unsigned types = 0;
+    for (NodeId id = 0; id < graph->nodes.count && !settings->generated_matmul; id++) {
+        const Node *node = fgi_node(graph, id);
+        if (node->op != OP_MATMUL || !fgi_is_float(node->dtype) || types >> node->dtype & 1) {
+            continue;
+        }
+        const bool native = settings->arch || device->ops->multiplies(device, node->dtype);
+        const bool widened =
+            !native && fgi_is_half(node->dtype) && device->ops->multiplies(device, FG_F32);
+        types |= native ? 1U << node->dtype : widened ? 1U << FG_F32 : 0;
+    }
+    return types;
+}
+
+static void emit_product(Emitter *emitter, IntList groups) {
+    const Group *group = &emitter->partition->groups.items[groups.items[0]];
+    const Multiplication *product = group->product;
+    const Node *result = fgi_node(emitter->partition->graph, group->members.items[0]);
+    Launch launch = {
+        .groups = groups, .schedule = "matmul", .ops = "matmul", .bytes = fgi_node_bytes(result)};
+    for (int i = 0; i < 2; i++) {
+        const Matrices *factor = &product->factors[i];
+        const int64_t matrices = (factor->strides[0] ? product->batches[0] : 1) *
+                                 (factor->strides[1] ? product->batches[1] : 1);
+        launch.bytes += matrices * product->depth * (i ? product->columns : product->rows) *
+                        fgi_width(result->dtype);
+    }
+    launch.details = fgi_format(
+        emitter->arena,
+        "matmul, %" PRId64 " of %" PRId64 " by %" PRId64 "%s times %" PRId64 " by %" PRId64 "%s",
+        product->batches[0] * product->batches[1], product->rows, product->depth,
+        product->factors[0].transposed ? " (transposed)" : "", product->depth, product->columns,
+        product->factors[1].transposed ? " (transposed)" : "");
+    FGI_PUSH(emitter->arena, emitter->launches, launch);
+}
+
+static void emit(Emitter *emitter, Arena *arena, const MemoryPlan *memory, IntList groups) {
+    const GroupKind kind = emitter->partition->groups.items[groups.items[0]].kind;
+    if (kind == GROUP_PRODUCT) {
+        emit_product(emitter, groups);
+    } else if (kind == GROUP_SCATTER) {
+        const Scatter scatter = fgi_describe_scatter(emitter->partition, memory, groups.items[0]);
+        fgi_emit_scatter(emitter, &scatter, groups.items[0]);
+    } else {
+        IntList needed = {0};
+        for (int i = 0; i < groups.count; i++) {
+            if (!memory->skipped[groups.items[i]]) {
+                FGI_PUSH(arena, needed, groups.items[i]);
+            }
+        }
+        fgi_emit_launches(emitter, &needed);
+    }
+}
+
 static fg_status compile(Build *build, const Graph *graph, KernelCache *cache, fg_error **error) {
     static const struct {
         const char *name;
@@ -105,13 +165,19 @@ static fg_status compile(Build *build, const Graph *graph, KernelCache *cache, f
     Target target = settings->arch ? absent_gpu : build->plan->device->target;
     target.arch = settings->arch ? settings->arch : target.arch;
     const PassContext context = {settings->fuse, settings->fast_math,
-                                 target.dialect == DIALECT_CUDA ? gpu_costs : cpu_costs, error};
+                                 target.dialect == DIALECT_CUDA ? gpu_costs : cpu_costs,
+                                 library_types(build, graph), error};
     const Graph *const original = graph;
     for (int i = 0; i < FGI_COUNT(passes); i++) {
         graph = passes[i].run(build->arena, graph, &context);
         FGI_TRY(after_pass(build, passes[i].name, graph, error));
     }
     const Partition *partition = fgi_partition(build->arena, graph, &context);
+    graph = fgi_mask_relus(build->arena, partition, &context);
+    if (graph != partition->graph) {
+        FGI_TRY(after_pass(build, "mask_relus", graph, error));
+        partition = fgi_partition(build->arena, graph, &context);
+    }
     const MemoryPlan memory = fgi_plan_memory(build->arena, partition, build->alignments);
 
     Emitter emitter = {.arena = &build->plan->arena,
@@ -122,7 +188,7 @@ static fg_status compile(Build *build, const Graph *graph, KernelCache *cache, f
                        .history = build->recipe->history,
                        .wide_indices = settings->wide_indices};
     for (int i = 0; i < partition->launches.count; i++) {
-        fgi_emit_launches(&emitter, &partition->launches.items[i]);
+        emit(&emitter, build->arena, &memory, partition->launches.items[i]);
     }
     /* The sources are saved first, for they are what explains a failure to compile them. */
     FGI_TRY(fgi_dump_kernels(build->dump, &emitter, error));
@@ -148,19 +214,22 @@ static fg_status build_plan(void *data, fg_error **error) {
                            sizeof *build->sizes);
 
     const Graph *graph = &recipe->graph;
+    Arena *arena = interpreted ? &plan->arena : build->arena;
     if (graph->dim_names.list.count > 0) {
-        Arena *arena = interpreted ? &plan->arena : build->arena;
         Graph *specialised = FGI_NEW(arena, Graph, 1);
         FGI_TRY(fgi_specialise(arena, graph, plan->sizes, specialised, error));
         graph = specialised;
     }
-    describe_ports(build, graph);
     if (recipe->settings.save_graphs) {
         FGI_TRY(fgi_dump_open(build->arena, recipe->settings.save_graphs_path, graph, &build->dump,
                               error));
         plan->stats.dump_path = fgi_strdup(&plan->arena, fgi_dump_folder(build->dump));
     }
     FGI_TRY(after_pass(build, "specialise", graph, error));
+    const Graph *const forward = graph;
+    FGI_TRY(fgi_differentiate(arena, forward, &graph, error));
+    FGI_TRY(graph != forward ? after_pass(build, "differentiate", graph, error) : FG_OK);
+    describe_ports(build, graph);
     FGI_TRY(interpreted ? interpret(build, graph) : compile(build, graph, cache, error));
     plan->stats.steps = plan->steps.count;
     fgi_arena_free(build->arena);

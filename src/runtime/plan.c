@@ -58,6 +58,59 @@ static void add_launch(Plan *plan, const Launch *launch) {
     plan->stats.kernels++;
 }
 
+static Factor factor_of(const Matrices *matrices, const MemoryPlan *memory) {
+    return (Factor){.start = matrices->start,
+                    .transposed = matrices->transposed,
+                    .leading = matrices->leading,
+                    .strides = {matrices->strides[0], matrices->strides[1]},
+                    .alignment = memory->locations[matrices->source].alignment};
+}
+
+static void add_product(Plan *plan, const Recipe *recipe, const MemoryPlan *memory,
+                        const Partition *partition, const Launch *launch) {
+    Arena *arena = &plan->arena;
+    const Group *group = &partition->groups.items[launch->groups.items[0]];
+    const Multiplication *wanted = group->product;
+    const NodeId result = group->members.items[0];
+    Product *product = FGI_NEW(arena, Product, 1);
+    *product = (Product){.dtype = fgi_node(partition->graph, result)->dtype,
+                         .fast_math = recipe->settings.fast_math,
+                         .batches = {wanted->batches[0], wanted->batches[1]},
+                         .rows = wanted->rows,
+                         .columns = wanted->columns,
+                         .depth = wanted->depth,
+                         .a = factor_of(&wanted->factors[0], memory),
+                         .b = factor_of(&wanted->factors[1], memory),
+                         .result_alignment = memory->locations[result].alignment};
+    const Patch patches[] = {
+        {(void *)&product->a.data, memory->locations[wanted->factors[0].source].buffer},
+        {(void *)&product->b.data, memory->locations[wanted->factors[1].source].buffer},
+        {(void *)&product->result, memory->locations[result].buffer}};
+    for (int i = 0; i < FGI_COUNT(patches); i++) {
+        FGI_PUSH(arena, plan->patches, patches[i]);
+    }
+    plan->commands[plan->steps.count].product = product;
+    fg_step step = unmeasured_step;
+    step.name = step.schedule = step.ops = launch->schedule;
+    step.bytes = launch->bytes;
+    FGI_PUSH(arena, plan->steps, step);
+    plan->stats.kernels++;
+}
+
+/* Products run one at a time, so they share a workspace, which follows the rest of the scratch. */
+static fg_status prepare_products(Plan *plan, fg_error **error) {
+    for (int i = 0; i < plan->steps.count; i++) {
+        Product *product = plan->commands[i].product;
+        if (product) {
+            FGI_TRY(plan->device->ops->prepare_product(plan->device, product, error));
+            plan->stats.scratch_bytes =
+                fgi_max(plan->stats.scratch_bytes,
+                        plan->workspace_offset + (int64_t)product->workspace_bytes);
+        }
+    }
+    return FG_OK;
+}
+
 static fg_status load_kernels(Plan *plan, const Recipe *recipe, Arena *scratch,
                               const Emitter *emitter, KernelCache *cache, fg_error **error) {
     FGI_LIST(KernelRequest) requests = {0};
@@ -87,7 +140,7 @@ static fg_status load_kernels(Plan *plan, const Recipe *recipe, Arena *scratch,
             const int number = fgi_table_get(&numbers, (uintptr_t)launch->calls.items[j].function);
             command->parts[j].function = requests.items[number].function;
         }
-        launch += command->part_count > 0;
+        launch += !fgi_is_copy(command);
     }
     return FG_OK;
 }
@@ -117,7 +170,12 @@ fg_status fgi_plan_link(Plan *plan, Recipe *recipe, Arena *scratch, const Memory
                              memory->before.count + emitter->launches.count + memory->after.count);
     add_copies(plan, &memory->before);
     for (int i = 0; i < emitter->launches.count; i++) {
-        add_launch(plan, &emitter->launches.items[i]);
+        const Launch *launch = &emitter->launches.items[i];
+        if (launch->calls.count == 0) {
+            add_product(plan, recipe, memory, emitter->partition, launch);
+            continue;
+        }
+        add_launch(plan, launch);
         const fg_step *step = &plan->steps.items[plan->steps.count - 1];
         if (step->threads && step->blocks > INT32_MAX) {
             return fgi_fail(error, FG_ERROR_LIMIT,
@@ -126,7 +184,7 @@ fg_status fgi_plan_link(Plan *plan, Recipe *recipe, Arena *scratch, const Memory
         }
     }
     add_copies(plan, &memory->after);
-    plan->stats.scratch_bytes = memory->scratch_bytes;
+    plan->stats.scratch_bytes = plan->workspace_offset = memory->scratch_bytes;
     plan->buffer_count = memory->buffers.count;
     plan->buffers =
         fgi_copy(arena, memory->buffers.items, (size_t)plan->buffer_count, sizeof(Buffer));
@@ -135,6 +193,7 @@ fg_status fgi_plan_link(Plan *plan, Recipe *recipe, Arena *scratch, const Memory
         return FG_OK;
     }
     FGI_TRY(place_constants(plan, recipe, error));
+    FGI_TRY(prepare_products(plan, error));
     return load_kernels(plan, recipe, scratch, emitter, cache, error);
 }
 
@@ -154,6 +213,12 @@ fg_status fgi_plan_bind(Plan *plan, char *scratch, const Fault *fault, fg_error 
         }
         memcpy(patch.place, (const void *)&address, sizeof address);
     }
+    for (int i = 0; i < plan->steps.count; i++) {
+        Product *product = plan->commands[i].product;
+        if (product && product->workspace_bytes > 0) {
+            product->workspace = scratch + plan->workspace_offset;
+        }
+    }
     return plan->device->ops->record(plan->device, plan->steps.count, plan->commands, &plan->replay,
                                      error);
 }
@@ -162,6 +227,11 @@ void fgi_plan_free(Plan *plan) {
     if (plan) {
         if (plan->replay) {
             plan->device->ops->discard(plan->device, plan->replay);
+        }
+        for (int i = 0; plan->commands && i < plan->steps.count; i++) {
+            if (plan->commands[i].product && plan->commands[i].product->prepared) {
+                plan->device->ops->release_product(plan->device, plan->commands[i].product);
+            }
         }
         fgi_arena_free(&plan->arena);
         free(plan);

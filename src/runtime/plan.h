@@ -49,9 +49,14 @@ typedef struct Plan {
     const Buffer *buffers;
     void **addresses; /* of each buffer; those of constants are set from the start */
     FGI_LIST(Patch) patches;
+    int64_t workspace_offset; /* in the scratch memory */
     bool can_fault;
     Replay *replay;
 } Plan;
+
+static inline bool fgi_is_copy(const Command *command) {
+    return command->part_count == 0 && !command->product;
+}
 
 /* Runs the pipeline (pipeline.c). */
 fg_status fgi_plan_create(Recipe *recipe, const int64_t *sizes, const uint8_t *alignments,

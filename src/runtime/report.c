@@ -7,6 +7,9 @@ static const char *const root_reasons[] = {
     [ROOT_RESULT] = "it is a result",
     [ROOT_REDUCTION] = "it has a loop of its own",
     [ROOT_PIECES] = "it joins many operands",
+    [ROOT_PRODUCT] = "a library computes it",
+    [ROOT_SCATTER] = "a scatter updates it in memory",
+    [ROOT_OPERAND] = "a library or a scatter needs it in memory",
     [ROOT_CHEAPER] = "by the cost model that beats computing it for each use",
     [ROOT_SIZE] = "the expression would be too large",
     [ROOT_UNFUSED] = "it is an op's result",
@@ -20,6 +23,7 @@ static const char *const barrier_reasons[] = {
     [BARRIER_SIZE] = "the kernel would be too large",
     [BARRIER_ORDER] = "another kernel must run between the two",
     [BARRIER_PIECES] = "a long concat is written piece by piece",
+    [BARRIER_OPAQUE] = "library calls and scatters fuse with nothing",
     [BARRIER_BITS] = "a word of a bit mask is complete only after its kernel",
 };
 
@@ -70,7 +74,7 @@ static void print_group(Text *text, const Partition *partition, const Group *gro
     for (int i = 0; i < group->reads.count; i++) {
         const Read *read = &group->reads.items[i];
         const Root root = partition->roots[read->source];
-        bool again = false;
+        bool again = read->source == group->members.items[0];
         for (int j = 0; j < i; j++) {
             again |= group->reads.items[j].source == read->source;
         }
@@ -82,8 +86,9 @@ static void print_group(Text *text, const Partition *partition, const Group *gro
         if (root) {
             fgi_text_add(
                 text, ", from step %d\n         stored because %s\n         not fused because %s",
-                step_of[partition->group_of[read->source]], root_reasons[root],
-                barrier_reasons[read->barrier ? read->barrier : BARRIER_ORDER]);
+                step_of[partition->group_of[read->source] +
+                        fgi_writer_count(partition, read->source) - 1],
+                root_reasons[root], barrier_reasons[read->barrier ? read->barrier : BARRIER_ORDER]);
         }
         fgi_text_add(text, "\n");
     }
@@ -118,7 +123,7 @@ void fgi_print_report(Text *text, const Graph *original, const Plan *plan, const
     double moved = 0;
     double copied = 0;
     for (int i = 0; i < plan->steps.count; i++) {
-        *(plan->commands[i].part_count ? &moved : &copied) += (double)plan->steps.items[i].bytes;
+        *(fgi_is_copy(&plan->commands[i]) ? &copied : &moved) += (double)plan->steps.items[i].bytes;
     }
     const double unfused = unfused_bytes(text->arena, original);
     fgi_text_add(text,
@@ -135,7 +140,7 @@ void fgi_print_report(Text *text, const Graph *original, const Plan *plan, const
         const fg_step *step = &plan->steps.items[i];
         fgi_text_add(text, "\nstep %d: %s\n  bytes moved: %" PRId64 "\n", i, step->name,
                      step->bytes);
-        if (plan->commands[i].part_count > 0) {
+        if (!fgi_is_copy(&plan->commands[i])) {
             for (int j = 0; j < launch->groups.count; j++) {
                 step_of[launch->groups.items[j]] = i;
             }

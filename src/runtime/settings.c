@@ -146,6 +146,8 @@ static const Key keys[] = {
     {"save_graphs", LEVEL_COMPILE, parse_switch, FIELD(save_graphs), BOOLEAN},
     {"save_graphs_path", LEVEL_COMPILE, parse_folder, FIELD(save_graphs_path), FOLDER},
     {"arch", LEVEL_COMPILE, parse_arch, FIELD(arch), .valid = "sm_ and a number, as in sm_90"},
+    {"matmul", LEVEL_COMPILE, parse_switch, FIELD(generated_matmul), .valid = "auto or generated",
+     .off = "auto", .on = "generated"},
     {"index_bits", LEVEL_COMPILE, parse_switch, FIELD(wide_indices), .valid = "auto or 64",
      .off = "auto", .on = "64"},
 };

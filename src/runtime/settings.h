@@ -20,6 +20,7 @@ typedef struct Settings {
     bool fast_math;
     bool save_graphs;
     bool wide_indices;
+    bool generated_matmul;
     int arch;                 /* 0 for the device's */
     char cache_dir[PATH_MAX]; /* empty for the default */
     char save_graphs_path[PATH_MAX];
