@@ -1,4 +1,4 @@
-# The simulated GPU: stand-ins for libcudart and libnvrtc, and their tests. See docs/simulator.md.
+# The simulated GPU: stand-ins for the toolkit's libraries, and their tests. See docs/simulator.md.
 
 sim_dir = meson.current_build_dir()
 sim_libraries = []
@@ -39,6 +39,7 @@ sim_executor = static_library(
 
 sim_sources = {
   'cudart': files(
+    'cudart/capture.c',
     'cudart/copy.c',
     'cudart/count.c',
     'cudart/device.c',
@@ -66,6 +67,21 @@ foreach sim_name, sim_files : sim_sources
     override_options: ['b_lundef=false'],
   )
 endforeach
+
+if have_cublaslt
+  sim_libraries += shared_library(
+    'cublasLt',
+    files('cublasLt/compute.c', 'cublasLt/matmul.c', 'cublasLt/objects.c'),
+    soversion: sim_major,
+    c_args: '-O2',
+    link_with: sim_libraries[0],
+    # Queued products run its code.
+    link_args: '-Wl,-z,nodelete',
+    dependencies: sim_dependencies + [m_dep],
+    gnu_symbol_visibility: 'hidden',
+    override_options: ['b_lundef=false'],
+  )
+endif
 
 if cmocka_dep.found()
   foreach sim_name : ['counting', 'faults', 'kernels', 'runtime']

@@ -19,6 +19,7 @@ typedef struct sim_counts {
     uint64_t blocks;           /* over all those kernels */
     uint64_t last_blocks;      /* grid size of the latest kernel */
     uint64_t last_threads;     /* block size of the latest kernel */
+    uint64_t products;         /* cublasLtMatmul calls, directly or by a graph */
     uint64_t copies;           /* directly or by a graph */
     uint64_t allocations;      /* cudaMalloc and cudaHostAlloc calls */
     uint64_t synchronizations; /* calls in which the host waits for the device */
@@ -36,6 +37,7 @@ typedef struct sim_live {
     uint64_t libraries;
     uint64_t graphs;
     uint64_t graph_execs;
+    uint64_t cublaslt_objects;
     uint64_t device_bytes;
 } sim_live;
 

@@ -131,6 +131,11 @@ static error_text describe(cudaError_t error) {
         ERROR(cudaErrorLaunchFailure, "launch failure"),
         ERROR(cudaErrorNotSupported, "operation not supported"),
         ERROR(cudaErrorInvalidClusterSize, "invalid cluster size"),
+        ERROR(cudaErrorIllegalState, "illegal state"),
+        ERROR(cudaErrorStreamCaptureUnsupported, "not allowed during a capture"),
+        ERROR(cudaErrorStreamCaptureInvalidated, "the capture has failed"),
+        ERROR(cudaErrorStreamCaptureImplicit, "the legacy stream would join a capture"),
+        ERROR(cudaErrorStreamCaptureWrongThread, "the capture is another thread's"),
         ERROR(cudaErrorUnknown, "unknown error"),
     };
     for (size_t i = 0; i < sizeof known / sizeof *known; i++) {

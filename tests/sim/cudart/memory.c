@@ -125,6 +125,9 @@ static cudaError_t allocate(void **pointer, size_t size, bool is_device) {
     if (pointer == NULL) {
         return sim_refuse(cudaErrorInvalidValue, "the result pointer is null");
     }
+    if (sim_capture_check_unsafe() != cudaSuccess) {
+        return cudaErrorStreamCaptureUnsupported;
+    }
     sim.counts.allocations++;
     *pointer = NULL;
     if (size == 0) {
@@ -164,6 +167,9 @@ static cudaError_t release(void *pointer, bool is_device) {
         allocation->is_device != is_device) {
         return sim_refuse(cudaErrorInvalidValue, "%p is not the start of a live %s allocation",
                           pointer, is_device ? "device" : "pinned");
+    }
+    if (sim_capture_check_unsafe() != cudaSuccess) {
+        return cudaErrorStreamCaptureUnsupported;
     }
     sim_queue_finish_all();
     sim_memory_hide();

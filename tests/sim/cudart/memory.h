@@ -18,7 +18,7 @@ typedef struct sim_allocation {
 } sim_allocation;
 
 /* The allocation, live or lately freed, whose pages or guard pages hold the address; or NULL. */
-sim_allocation *sim_memory_near(const void *address);
+SIM_SHARED sim_allocation *sim_memory_near(const void *address);
 
 static inline bool sim_memory_holds(const sim_allocation *allocation, const void *address,
                                     size_t size) {
@@ -28,7 +28,7 @@ static inline bool sim_memory_holds(const sim_allocation *allocation, const void
 
 /* Device memory can be touched only from sim_memory_expose to the sim_memory_hide that ends each
  * call, so a host that reads it crashes as it would beside a real GPU. */
-void sim_memory_expose(sim_allocation *allocation);
+SIM_SHARED void sim_memory_expose(sim_allocation *allocation);
 void sim_memory_hide(void);
 
 void sim_memory_reset_accesses(void);

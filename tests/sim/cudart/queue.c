@@ -52,15 +52,25 @@ cudaError_t sim_queue_check_stream(cudaStream_t handle) {
     return find_stream(handle, &found);
 }
 
+bool sim_queue_is_blocking(cudaStream_t handle) {
+    stream found;
+    return find_stream(handle, &found) == cudaSuccess && found.is_blocking;
+}
+
 cudaError_t sim_queue_submit(cudaStream_t handle, sim_work work) {
+    if (sim_capture_is_active(handle)) {
+        return sim_capture_add(handle, work);
+    }
     stream target;
     cudaError_t error = find_stream(handle, &target);
+    error = error != cudaSuccess ? error : sim_capture_check_legacy(handle);
     if (error != cudaSuccess) {
         free(work.bytes);
         return error;
     }
     items = sim_grow(items, item_count, &item_capacity, sizeof *items);
     items[item_count++] = (item){.work = work, .stream = target, .serial = ++last_serial};
+    sim.counts.products += work.kind == SIM_WORK_PRODUCT;
     sim.counts.copies += work.kind == SIM_WORK_COPY;
     if (work.kind == SIM_WORK_KERNEL) {
         sim.counts.kernels++;
@@ -128,6 +138,8 @@ static void run(const item *due) {
     double start = host_milliseconds();
     if (due->work.kind == SIM_WORK_KERNEL) {
         sim_launch_run(&due->work);
+    } else if (due->work.kind == SIM_WORK_PRODUCT) {
+        due->work.compute(due->work.bytes);
     } else if (due->work.kind == SIM_WORK_COPY || due->work.kind == SIM_WORK_FILL) {
         sim_copy_run(&due->work);
     } else if (due->work.kind == SIM_WORK_RECORD) {
@@ -160,6 +172,10 @@ static cudaError_t run_due_items(void) {
 }
 
 cudaError_t sim_queue_finish(cudaStream_t handle) {
+    if (sim_capture_check_stream(handle) != cudaSuccess ||
+        sim_capture_check_unsafe() != cudaSuccess) {
+        return cudaErrorStreamCaptureUnsupported;
+    }
     cudaError_t error = sim_queue_submit(handle, (sim_work){.kind = SIM_WORK_RECORD});
     if (error != cudaSuccess) {
         return error;
@@ -173,6 +189,11 @@ cudaError_t sim_queue_finish_all(void) {
         items[i].is_due = true;
     }
     return run_due_items();
+}
+
+static cudaError_t finish_device(void) {
+    cudaError_t error = sim_capture_check_none();
+    return error != cudaSuccess ? error : sim_queue_finish_all();
 }
 
 static cudaError_t create_stream(cudaStream_t *handle, unsigned flags) {
@@ -204,6 +225,11 @@ static cudaError_t destroy(sim_kind kind, const void *handle) {
     return cudaSuccess;
 }
 
+static cudaError_t destroy_stream(cudaStream_t handle) {
+    cudaError_t error = sim_capture_check_stream(handle);
+    return error != cudaSuccess ? error : destroy(SIM_STREAM, handle);
+}
+
 static cudaError_t record_event(cudaEvent_t handle, cudaStream_t target) {
     event *recorded = sim_handle_object(SIM_EVENT, handle);
     if (recorded == NULL) {
@@ -229,6 +255,9 @@ static cudaError_t finish_event(cudaEvent_t handle) {
     const event *awaited = sim_handle_object(SIM_EVENT, handle);
     if (awaited == NULL) {
         return sim_bad_handle("event");
+    }
+    if (sim_capture_check_unsafe() != cudaSuccess) {
+        return cudaErrorStreamCaptureUnsupported;
     }
     item *record = find_item(awaited->record);
     if (record != NULL) {
@@ -265,7 +294,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *handle, unsigned flags) {
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t handle) {
-    return SIM_CALL_REGARDLESS(destroy(SIM_STREAM, handle));
+    return SIM_CALL_REGARDLESS(destroy_stream(handle));
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
@@ -277,7 +306,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t waiter, cudaEvent_t handle, unsigne
 }
 
 cudaError_t cudaDeviceSynchronize(void) {
-    return SIM_CALL_REGARDLESS(sim_queue_finish_all());
+    return SIM_CALL_REGARDLESS(finish_device());
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t *handle) {

@@ -6,6 +6,7 @@
 
 typedef enum sim_work_kind {
     SIM_WORK_KERNEL,
+    SIM_WORK_PRODUCT,
     SIM_WORK_COPY,
     SIM_WORK_FILL,
     SIM_WORK_RECORD,
@@ -20,12 +21,14 @@ typedef enum sim_space {
 
 typedef struct sim_work {
     sim_work_kind kind;
-    char *bytes; /* owned: a kernel's parameters or a copy's staged source */
+    char *bytes; /* owned: the parameters of a kernel or a product, or a copy's staged source */
     size_t size;
 
     const void *kernel;
     unsigned blocks;
     unsigned threads;
+
+    void (*compute)(const void *parameters);
 
     void *to;
     const void *from;
@@ -38,12 +41,29 @@ typedef struct sim_work {
 } sim_work;
 
 /* Queues the work and takes its bytes, even on failure. */
-cudaError_t sim_queue_submit(cudaStream_t stream, sim_work work);
+SIM_SHARED cudaError_t sim_queue_submit(cudaStream_t stream, sim_work work);
 cudaError_t sim_queue_check_stream(cudaStream_t stream);
+bool sim_queue_is_blocking(cudaStream_t stream);
 /* Runs the stream's work and what that work is ordered after, and nothing else. */
 cudaError_t sim_queue_finish(cudaStream_t stream);
 cudaError_t sim_queue_finish_all(void);
 bool sim_queue_holds_kernel(const void *kernel);
+
+/* capture.c */
+bool sim_capture_is_active(cudaStream_t stream);
+cudaError_t sim_capture_add(cudaStream_t stream, sim_work work);
+/* Each of these fails, and spoils the captures concerned, if there is: a capture whose mode forbids
+ * this thread unsafe calls; any capture; one of this stream; one that the legacy stream joins. */
+SIM_SHARED cudaError_t sim_capture_check_unsafe(void);
+cudaError_t sim_capture_check_none(void);
+cudaError_t sim_capture_check_stream(cudaStream_t stream);
+cudaError_t sim_capture_check_legacy(cudaStream_t stream);
+
+/* graph.c */
+cudaError_t sim_graph_create(cudaGraph_t *handle, unsigned flags);
+cudaError_t sim_graph_destroy(cudaGraph_t handle);
+/* Adds a node after *last, which may be null, and makes it the last. Takes the work's bytes. */
+cudaError_t sim_graph_append(cudaGraph_t handle, cudaGraphNode_t *last, sim_work work);
 
 /* copy.c */
 cudaError_t sim_copy_describe(sim_work *work, void *to, const void *from, size_t size,

@@ -58,6 +58,13 @@ cudaError_t sim_leave(cudaError_t result) {
     return result;
 }
 
+bool sim_leave_library(void) {
+    cudaError_t kept = last_error;
+    bool succeeded = sim_leave(cudaSuccess) == cudaSuccess;
+    last_error = kept;
+    return succeeded;
+}
+
 cudaError_t cudaPeekAtLastError(void) {
     pthread_mutex_lock(&lock);
     cudaError_t error = sim.sticky != cudaSuccess ? sim.sticky : last_error;
@@ -136,8 +143,9 @@ static void count_live(sim_kind kind, int change) {
         [SIM_LIBRARY] = &sim.live.libraries,      [SIM_GRAPH] = &sim.live.graphs,
         [SIM_GRAPH_EXEC] = &sim.live.graph_execs,
     };
-    if (counts[kind] != NULL) {
-        *counts[kind] += (uint64_t)change;
+    uint64_t *count = kind >= SIM_LT_HANDLE ? &sim.live.cublaslt_objects : counts[kind];
+    if (count != NULL) {
+        *count += (uint64_t)change;
         sim.live.total += (uint64_t)change;
     }
 }

@@ -8,6 +8,9 @@
 
 #include "../sim.h"
 
+/* For the functions that the cuBLASLt stand-in uses too. */
+#define SIM_SHARED __attribute__((visibility("default")))
+
 enum {
     SIM_ARCHITECTURE = 90,
     SIM_WARP_SIZE = 32,
@@ -35,19 +38,21 @@ extern sim_state sim;
 /* For calls that release or wait: they report such an error, but do their work all the same. */
 #define SIM_CALL_REGARDLESS(work) sim_leave((sim_enter(__func__), (work)))
 
-bool sim_enter(const char *function);
+SIM_SHARED bool sim_enter(const char *function);
 cudaError_t sim_leave(cudaError_t result);
+/* For another library, whose errors cudaGetLastError does not see. False if the call must fail. */
+SIM_SHARED bool sim_leave_library(void);
 
 /* Explains on stderr why the current call fails, and returns `error`. */
-__attribute__((format(printf, 2, 3))) cudaError_t sim_refuse(cudaError_t error, const char *format,
-                                                             ...);
+SIM_SHARED __attribute__((format(printf, 2, 3))) cudaError_t sim_refuse(cudaError_t error,
+                                                                        const char *format, ...);
 /* The same for an error that sticks: queued work is dropped and every later call returns it. */
-__attribute__((format(printf, 2, 3))) cudaError_t sim_fault(cudaError_t error, const char *format,
-                                                            ...);
+SIM_SHARED __attribute__((format(printf, 2, 3))) cudaError_t sim_fault(cudaError_t error,
+                                                                       const char *format, ...);
 
 /* For the simulator's own bookkeeping, which it cannot go on without: these abort on failure. */
-void *sim_new(size_t size);
-void *sim_duplicate(const void *bytes, size_t size);
+SIM_SHARED void *sim_new(size_t size);
+SIM_SHARED void *sim_duplicate(const void *bytes, size_t size);
 /* Returns the array, with room for at least count + 1 items. */
 void *sim_grow(void *items, size_t count, size_t *capacity, size_t item_size);
 
@@ -60,13 +65,17 @@ typedef enum sim_kind {
     SIM_GRAPH,
     SIM_NODE,
     SIM_GRAPH_EXEC,
+    SIM_LT_HANDLE,
+    SIM_LT_OPERATION,
+    SIM_LT_LAYOUT,
+    SIM_LT_PREFERENCE,
 } sim_kind;
 
 /* Handles are never reused, so a stale one is always noticed. */
-void *sim_handle_open(sim_kind kind, void *object);
+SIM_SHARED void *sim_handle_open(sim_kind kind, void *object);
 /* NULL unless the handle is live and of that kind. */
-void *sim_handle_object(sim_kind kind, const void *handle);
-void sim_handle_close(const void *handle);
+SIM_SHARED void *sim_handle_object(sim_kind kind, const void *handle);
+SIM_SHARED void sim_handle_close(const void *handle);
 cudaError_t sim_bad_handle(const char *what);
 
 #endif

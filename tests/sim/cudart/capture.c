@@ -1,0 +1,151 @@
+/* Stream capture: work goes into a graph instead of the queue, and calls that CUDA forbids during a
+ * capture fail and spoil it. */
+#include "queue.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+typedef struct capture {
+    cudaStream_t stream;
+    enum cudaStreamCaptureMode mode;
+    pthread_t thread;
+    cudaGraph_t graph;
+    cudaGraphNode_t last;
+    bool is_invalidated;
+} capture;
+
+static capture *captures;
+static size_t capture_count;
+static size_t capture_capacity;
+
+static capture *capture_of(cudaStream_t stream) {
+    for (size_t i = 0; i < capture_count; i++) {
+        if (captures[i].stream == stream) {
+            return &captures[i];
+        }
+    }
+    return NULL;
+}
+
+bool sim_capture_is_active(cudaStream_t stream) {
+    return capture_of(stream) != NULL;
+}
+
+/* ---- Rules ---- */
+
+static cudaError_t spoil_where(bool (*conflicts)(const capture *, cudaStream_t),
+                               cudaStream_t stream, cudaError_t error, const char *explanation) {
+    bool found = false;
+    for (size_t i = 0; i < capture_count; i++) {
+        if (conflicts(&captures[i], stream)) {
+            captures[i].is_invalidated = found = true;
+        }
+    }
+    return found ? sim_refuse(error, "%s", explanation) : cudaSuccess;
+}
+
+static bool is_own(const capture *self) {
+    return pthread_equal(self->thread, pthread_self());
+}
+
+static bool binds_this_thread(const capture *self, cudaStream_t stream) {
+    (void)stream;
+    return self->mode == cudaStreamCaptureModeGlobal ||
+           (self->mode == cudaStreamCaptureModeThreadLocal && is_own(self));
+}
+
+static bool is_any(const capture *self, cudaStream_t stream) {
+    (void)self, (void)stream;
+    return true;
+}
+
+static bool is_of_stream(const capture *self, cudaStream_t stream) {
+    return self->stream == stream;
+}
+
+static bool is_joined_to(const capture *self, cudaStream_t stream) {
+    return (stream == NULL || stream == cudaStreamLegacy) && sim_queue_is_blocking(self->stream);
+}
+
+cudaError_t sim_capture_check_unsafe(void) {
+    return spoil_where(binds_this_thread, NULL, cudaErrorStreamCaptureUnsupported,
+                       "this thread may not allocate, free or wait during a capture");
+}
+
+cudaError_t sim_capture_check_none(void) {
+    return spoil_where(is_any, NULL, cudaErrorStreamCaptureUnsupported,
+                       "a stream of the device is being captured");
+}
+
+cudaError_t sim_capture_check_stream(cudaStream_t stream) {
+    return spoil_where(is_of_stream, stream, cudaErrorStreamCaptureUnsupported,
+                       "the stream is being captured");
+}
+
+cudaError_t sim_capture_check_legacy(cudaStream_t stream) {
+    return spoil_where(is_joined_to, stream, cudaErrorStreamCaptureImplicit,
+                       "the legacy stream would wait for a blocking stream that is being captured");
+}
+
+/* ---- Capturing ---- */
+
+cudaError_t sim_capture_add(cudaStream_t stream, sim_work work) {
+    capture *self = capture_of(stream);
+    if (self->is_invalidated) {
+        free(work.bytes);
+        return sim_refuse(cudaErrorStreamCaptureInvalidated, "the capture has failed already");
+    }
+    if (work.kind == SIM_WORK_RECORD || work.kind == SIM_WORK_WAIT) {
+        self->is_invalidated = true;
+        return sim_refuse(cudaErrorStreamCaptureUnsupported, "events are not captured");
+    }
+    return sim_graph_append(self->graph, &self->last, work);
+}
+
+static cudaError_t begin(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+    if (stream == NULL || stream == cudaStreamLegacy || stream == cudaStreamPerThread) {
+        return sim_refuse(cudaErrorStreamCaptureUnsupported, "a default stream is not captured");
+    }
+    if ((unsigned)mode > cudaStreamCaptureModeRelaxed) {
+        return sim_refuse(cudaErrorInvalidValue, "%d is not a mode of capture", (int)mode);
+    }
+    if (capture_of(stream) != NULL) {
+        return sim_refuse(cudaErrorIllegalState, "the stream is being captured already");
+    }
+    cudaError_t error = sim_queue_check_stream(stream);
+    if (error != cudaSuccess) {
+        return error;
+    }
+    captures = sim_grow(captures, capture_count, &capture_capacity, sizeof *captures);
+    capture *self = &captures[capture_count++];
+    *self = (capture){.stream = stream, .mode = mode, .thread = pthread_self()};
+    return sim_graph_create(&self->graph, 0);
+}
+
+static cudaError_t end(cudaStream_t stream, cudaGraph_t *graph, bool is_failing) {
+    capture *self = capture_of(stream);
+    if (self == NULL || graph == NULL) {
+        return sim_refuse(cudaErrorIllegalState, "it needs a capture and a result pointer");
+    }
+    if (self->mode != cudaStreamCaptureModeRelaxed && !is_own(self)) {
+        return sim_refuse(cudaErrorStreamCaptureWrongThread, "another thread began the capture");
+    }
+    capture ended = *self;
+    *self = captures[--capture_count];
+    *graph = ended.graph;
+    if (ended.is_invalidated || is_failing) {
+        sim_graph_destroy(ended.graph);
+        *graph = NULL;
+    }
+    return ended.is_invalidated ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+    return SIM_CALL(begin(stream, mode));
+}
+
+/* Even a call that fails ends the capture. */
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    bool is_failing = !sim_enter(__func__);
+    return sim_leave(end(stream, graph, is_failing));
+}
