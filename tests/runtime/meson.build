@@ -1,9 +1,14 @@
 # Devices, compilers, the kernel cache, options and tensors, with kernels written by hand.
 
 runtime_dependencies = [internal_dep, cmocka_dep, threads_dep, dl_dep]
-runtime_support = static_library('runtime_support', 'support.c', dependencies: runtime_dependencies)
+runtime_support = static_library(
+  'runtime_support',
+  ['product_rig.c', 'support.c'],
+  dependencies: runtime_dependencies,
+)
 
-foreach topic : ['cache', 'compiler', 'context', 'cpu', 'disk_cache', 'tensor']
+runtime_topics = ['cache', 'compiler', 'context', 'cpu', 'disk_cache', 'tensor']
+foreach topic : runtime_topics + (have_blas ? ['blas'] : [])
   test(
     'runtime_' + topic,
     executable(
@@ -16,6 +21,34 @@ foreach topic : ['cache', 'compiler', 'context', 'cpu', 'disk_cache', 'tensor']
     timeout: 180,
   )
 endforeach
+
+runtime_products = executable(
+  'test_runtime_products',
+  'test_products.c',
+  link_with: runtime_support,
+  dependencies: runtime_dependencies,
+)
+test('runtime_products_cpu', runtime_products, args: 'cpu', suite: 'runtime', timeout: 180)
+
+if have_cublaslt and sim_libraries.length() > 0
+  runtime_cublaslt = executable(
+    'test_runtime_cublaslt',
+    'test_cublaslt.c',
+    link_with: runtime_support,
+    dependencies: runtime_dependencies,
+  )
+  foreach topic, program : {'products_cuda': runtime_products, 'cublaslt': runtime_cublaslt}
+    test(
+      'runtime_' + topic,
+      program,
+      args: 'cuda',
+      env: {'LD_LIBRARY_PATH': sim_dir},
+      depends: sim_libraries,
+      suite: 'runtime',
+      timeout: 180,
+    )
+  endforeach
+endif
 
 if have_cuda and sim_libraries.length() > 0
   test(

@@ -84,7 +84,8 @@ if have_cublaslt
 endif
 
 if cmocka_dep.found()
-  foreach sim_name : ['counting', 'faults', 'kernels', 'runtime']
+  sim_topics = ['capture', 'counting', 'faults', 'kernels', 'runtime']
+  foreach sim_name : sim_topics + (have_cublaslt ? ['products'] : [])
     test(
       'sim_' + sim_name,
       executable(
