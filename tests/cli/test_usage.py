@@ -85,7 +85,7 @@ class Info(CommandTest):
         if self.json_of("info")["device"] == "cuda":
             self.skipTest("this machine has a GPU")
         graph = self.graph("x = input f32[2]", "output x")
-        self.assert_error(["run", graph, "--device", "cuda"], "CUDA")
+        self.assert_error(["run", graph, "--device", "cuda"], "'cuda' cannot be used")
 
     @needs_simulator
     def test_a_gpu_is_preferred_where_there_is_one(self) -> None:
