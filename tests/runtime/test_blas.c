@@ -62,11 +62,15 @@ static void a_forked_child_multiplies_serially(void **state) {
     EXPECT_OK(prepare_product(&rig));
     run_product(&rig);
     upload(&rig, &rig.result);
+    const char *description = NULL;
+    EXPECT_OK(device->ops->product_library(device, &description, &error));
+    /* That build starts its threads again, to stay idle, as soon as it is told to use one. */
+    const bool restarts_threads = strstr(description, "its own threads");
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
         run_product(&rig);
-        _exit(product_is_right(&rig) && process_threads() == 1 ? 0 : 1);
+        _exit(product_is_right(&rig) && (restarts_threads || process_threads() == 1) ? 0 : 1);
     }
     expect_clean_exit(child);
     close_product(&rig);

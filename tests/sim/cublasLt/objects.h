@@ -83,6 +83,6 @@ static inline size_t lt_span(const lt_layout *layout) {
 }
 
 /* Runs an lt_call. A fault is left in the sticky error. */
-void lt_compute(const void *call);
+void lt_compute(const void *bytes);
 
 #endif
