@@ -7,7 +7,7 @@ endif
 subdir('support')
 subdir('engine')
 
-foreach folder : ['math', 'graph', 'formats', 'runtime', 'compiler', 'parameters', 'cli']
+foreach folder : ['math', 'graph', 'gradients', 'formats', 'runtime', 'compiler', 'parameters', 'cli']
   if fs.exists(folder / 'meson.build')
     subdir(folder)
   endif

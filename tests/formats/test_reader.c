@@ -36,6 +36,8 @@ static void good_texts_give_their_graphs(void **state) {
            "output output, input = assign",
          "input = input f32[];output = relu(input);assign = neg(input);output output;"
          "output input = assign;"},
+        {X "a, _, c = grad(reduce_sum(x), x, x, x)",
+         READ_X "t1 = reduce_sum(x);a, t3, c = grad(t1, x, x, x);"},
         {X "output, axis = relu_v2(x)\ny = concat(axis, axis, axis=-1)",
          READ_X "output, axis = relu_v2(x);y = concat(axis, axis, axis=-1);"},
         {V "inf = constant f32[] = inf\ny = clip(inf, -inf, +inf)",
@@ -134,6 +136,8 @@ static void other_errors_keep_their_status(void **state) {
         {X "y = cast(x, to=float16)", FG_ERROR_TYPE, "did you mean 'f16'?"},
         {X "x = neg(x)", FG_ERROR_ARGUMENT, ":3:1: 'x' is already defined, on line 2"},
         {X "y, y = relu_v2(x)", FG_ERROR_ARGUMENT, ":3:4: 'y' is already defined, on line 3"},
+        {X "a, b = grad(reduce_sum(x), x, x, x)", FG_ERROR_ARGUMENT,
+         ":3:1: grad gives 3 results, but 2 named"},
         {X "y = relu_v2(x)", FG_ERROR_ARGUMENT, ":3:1: relu_v2 gives 2 results, but 1 named"},
         {X "a, b, c = relu(x)", FG_ERROR_ARGUMENT, "3 names for 1 result"},
         {X "_ = neg(x)\ny = neg(_)", FG_ERROR_ARGUMENT, ":4:9: '_' discards"},

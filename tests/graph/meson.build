@@ -1,9 +1,10 @@
-# The type and shape rules, the base layer's numbers, and the reference interpreter's memory plan.
+# The type and shape rules, differentiation, the base layer's numbers, and the reference interpreter.
 
 graph_builder = static_library('graph_builder', 'builder.c', dependencies: [internal_dep, cmocka_dep])
 
 graph_tests = {
   'building': [],
+  'differentiate': [],
   'interpreter': [],
   'numbers': [],
   'op_docs': files('../../docs/ops.md'),

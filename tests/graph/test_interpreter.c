@@ -53,6 +53,23 @@ static void internal_ops_give_their_definitions(void **state) {
     }
 }
 
+/* The answers are the first two words of Random123's known-answer vectors for philox4x32-10. */
+static void philox_gives_the_published_answers(void **state) {
+    (void)state;
+    uint64_t counters[] = {0, UINT64_MAX, 0x85A308D3243F6A88};
+    uint64_t steps[] = {0, UINT64_MAX, 0x0370734413198A2E};
+    uint64_t keys[] = {0, UINT64_MAX, 0x299F31D0A4093822};
+    const uint64_t expected[] = {0xE169C58D6627E8D5, 0x41C83B0E408F276D, 0x94FDCCEBD16CFE09};
+    uint64_t bits[3] = {0};
+    Builder builder;
+    const Interpreter *interpreter =
+        plan(&builder,
+             "c = input u64[3]\ns = input u64[3]\nk = input u64[3]\noutput y = philox(c, s, k)");
+    assert_true(run(interpreter, (void *[]){counters, steps, keys, bits}));
+    assert_memory_equal(bits, expected, sizeof bits);
+    builder_close(&builder);
+}
+
 static void scratch_holds_only_live_values(void **state) {
     (void)state;
     static const struct {
@@ -98,6 +115,7 @@ static void assigns_see_old_values_through_shared_memory(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(internal_ops_give_their_definitions),
+        cmocka_unit_test(philox_gives_the_published_answers),
         cmocka_unit_test(scratch_holds_only_live_values),
         cmocka_unit_test(assigns_see_old_values_through_shared_memory),
     };

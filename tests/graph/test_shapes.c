@@ -133,6 +133,44 @@ static void limits_hold_without_overflow(void **state) {
     check_rule_cases(cases, FGI_COUNT(cases), NULL);
 }
 
+static void products_follow_numpy(void **state) {
+    (void)state;
+    static const RuleCase cases[] = {
+        {"matmul(f32[2,3], f32[3,4])", "f32[2,4]", FG_OK},
+        {"matmul(f32[3], f32[3])", "f32[]", FG_OK},
+        {"matmul(f32[3], f32[5,3,4])", "f32[5,4]", FG_OK},
+        {"matmul(f32[5,2,3], f32[3])", "f32[5,2]", FG_OK},
+        {"matmul(f32[6,1,2,0], f32[5,0,4])", "f32[6,5,2,4]", FG_OK},
+        {"matmul(f32[n,k], f32[3,m])", "f32[n,m]", FG_OK},
+        {"matmul(f32[2,3], f32[4,2])", "3 columns and the second has 4 rows", FG_ERROR_SHAPE},
+        {"matmul(f32[2,1,1], f32[3,1,1])", "axis -3 has extents 2 and 3", FG_ERROR_SHAPE},
+        {"matmul(f32[2], 2)", "rank 1 or more", FG_ERROR_SHAPE},
+        {"matmul(f32[16777216,1], f32[1,16777216])", "2^48", FG_ERROR_LIMIT},
+    };
+    check_rule_cases(cases, FGI_COUNT(cases), NULL);
+}
+
+static void updates_seeds_and_losses_must_fit(void **state) {
+    (void)state;
+    static const RuleCase cases[] = {
+        {"scatter(f32[2,9,3], i32[4,5], f32[2,4,5,3], axis=1)", "f32[2,9,3]", FG_OK},
+        {"scatter_add(f32[n,3], i32[4], f32[3])", "f32[n,3]", FG_OK},
+        {"scatter(f32[9,3], i32[4], f32[5,3])", "[5,3] does not broadcast to [4,3]",
+         FG_ERROR_SHAPE},
+        {"scatter(f32[9], 0, 1, axis=1)", "axis 1 is out of range", FG_ERROR_SHAPE},
+        {"random_uniform(1, i64[], shape=[2,0], stream=0)", "f32[2,0]", FG_OK},
+        {"random_uniform(i64[1], 0, shape=[2], stream=0)", "seed has shape [1]", FG_ERROR_SHAPE},
+        {"dropout(f32[n], 1, i64[2], rate=0, stream=0)", "step has shape [2]", FG_ERROR_SHAPE},
+        {"dropout(f32[2], 1, 0, rate=1, stream=0)", "must be below 1", FG_ERROR_ARGUMENT},
+        {"dropout(f32[2], 1, 0, rate=-0.5, stream=0)", "not negative", FG_ERROR_ARGUMENT},
+        {"dropout(f32[2], 1, 0, rate=0.5)", "'stream' is required", FG_ERROR_ARGUMENT},
+        {"grad(f32[], f16[n,2])", "f16[n,2]", FG_OK},
+        {"grad(f32[1], f32[2])", "must be a scalar", FG_ERROR_SHAPE},
+        {"grad(f32[])", "at least 2 operands", FG_ERROR_ARGUMENT},
+    };
+    check_rule_cases(cases, FGI_COUNT(cases), NULL);
+}
+
 static void names_last_as_far_as_they_are_certain(void **state) {
     (void)state;
     static const RuleCase cases[] = {
@@ -174,6 +212,8 @@ int main(void) {
         cmocka_unit_test(slices_clamp_without_overflow),
         cmocka_unit_test(reductions_drop_their_axes),
         cmocka_unit_test(limits_hold_without_overflow),
+        cmocka_unit_test(products_follow_numpy),
+        cmocka_unit_test(updates_seeds_and_losses_must_fit),
         cmocka_unit_test(names_last_as_far_as_they_are_certain),
         cmocka_unit_test(sizes_complete_the_checks),
     };

@@ -1,0 +1,294 @@
+/* Every op's first and second derivatives against central differences in f64, and its gradient in
+ * the narrower floats against the one in f64. */
+#include "gradients.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct Case {
+    const char *name;      /* the expression, whose outermost op it covers */
+    const char *shapes[3]; /* of a, b and c */
+    bool positive;         /* the inputs are in [0.5, 1.5) rather than [-1.4, 1.4) */
+} Case;
+
+static const char constants[] = "rows = constant i32[5] = [2, 0, -1, 2, 0]\n"
+                                "grid = constant u8[2,2] = [1, 0, 1, 1]\n"
+                                "none = constant i64[0] = []\n"
+                                "flags = constant bool[3] = [true, false, true]\n"
+                                "mask = constant u32[1] = 45\n";
+
+#define UNARY(op)                                                                                  \
+    { op "(a)", {"[2,3]"}, false }
+#define POSITIVE(op)                                                                               \
+    { op "(a)", {"[2,3]"}, true }
+#define BINARY(op)                                                                                 \
+    { op "(a, b)", {"[2,1,3]", "[4,1]"}, false }
+
+static const Case cases[] = {
+    UNARY("neg"),
+    UNARY("abs"),
+    UNARY("square"),
+    POSITIVE("sqrt"),
+    POSITIVE("rsqrt"),
+    POSITIVE("reciprocal"),
+    UNARY("exp"),
+    UNARY("expm1"),
+    POSITIVE("log"),
+    POSITIVE("log1p"),
+    UNARY("sin"),
+    UNARY("cos"),
+    {"tan(mul(a, 0.7))", {"[2,3]"}, false},
+    UNARY("tanh"),
+    UNARY("erf"),
+    UNARY("sign"),
+    UNARY("floor"),
+    UNARY("ceil"),
+    UNARY("round"),
+    UNARY("trunc"),
+    {"cast(a, to=f64)", {"[3]"}, false},
+    UNARY("relu"),
+    UNARY("relu_v2"),
+    UNARY("sigmoid"),
+    UNARY("silu"),
+    UNARY("softplus"),
+    UNARY("gelu"),
+    {"gelu(a, approximate=true)", {"[2,3]"}, false},
+    BINARY("relu_grad"),
+    {"relu_grad_v2(a, mask)", {"[2,3]"}, false},
+
+    BINARY("add"),
+    BINARY("sub"),
+    BINARY("mul"),
+    {"mul(a, a)", {"[]"}, false},
+    {"mul(sub(3, a), rows)", {"[2,1]"}, false},
+    {"div(a, b)", {"[2,1,3]", "[4,1]"}, true},
+    {"div(2, a)", {"[3]"}, true},
+    {"mod(a, add(b, 2))", {"[2,3]", "[3]"}, false},
+    {"fmod(mul(a, 4), add(b, 2))", {"[2,3]", "[3]"}, false},
+    {"floor_div(a, b)", {"[3]", "[3]"}, true},
+    {"trunc_div(a, b)", {"[3]", "[3]"}, true},
+    {"pow(a, b)", {"[2,1,3]", "[4,1]"}, true},
+    {"pow(a, 1)", {"[3]"}, false},
+    {"pow(a, 2)", {"[3]"}, false},
+    {"pow(a, 3)", {"[3]"}, false},
+    {"pow(a, -0.3)", {"[3]"}, true},
+    {"pow(2.5, a)", {"[3]"}, false},
+    BINARY("atan2"),
+    BINARY("maximum"),
+    BINARY("minimum"),
+    BINARY("squared_difference"),
+    {"where(flags, a, b)", {"[2,1]", "[2,3]"}, false},
+    {"where(a, 0.5, a)", {"[3]"}, false},
+    {"clip(a, b, c)", {"[3,1,1]", "[4,1]", "[4]"}, false},
+    {"clip(a, -0.5, 0.75)", {"[8]"}, false},
+
+    {"reshape(a, shape=[3,-1])", {"[2,3,2]"}, false},
+    {"flatten(a)", {"[2,3,2]"}, false},
+    {"squeeze(a)", {"[1,3,1]"}, false},
+    {"expand_dims(a, axes=[0,-1])", {"[2,3]"}, false},
+    {"broadcast_to(a, shape=[2,1,3,2])", {"[3,1]"}, false},
+    {"transpose(a)", {"[2,3,2]"}, false},
+    {"transpose(transpose(a, perm=[1,-1,0]), perm=[0,2,1])", {"[2,3,4]"}, false},
+    {"slice(a, starts=[1,-3], ends=[2,9])", {"[3,4]"}, false},
+    {"slice(a, starts=[1,0], ends=[9,9], steps=[2,3])", {"[6,5,2]"}, false},
+    {"slice(a, starts=[-2,-1], ends=[0,-9], axes=[1,0], steps=[-2,-1])", {"[3,7]"}, false},
+    {"concat(a, b, a, c, axis=-1)", {"[2,3]", "[2,1]", "[2,0]"}, false},
+    {"pad(a, before=[1,0], after=[2,1], value=0.5)", {"[2,3]"}, false},
+    {"gather(a, rows)", {"[4,2]"}, false},
+    {"gather(a, grid, axis=1)", {"[2,3,2]"}, false},
+    {"gather(a, -1, axis=-1)", {"[2,3]"}, false},
+    {"scatter(a, rows, b)", {"[4,2]", "[5,2]"}, false},
+    {"scatter(a, grid, b, axis=1)", {"[2,3,2]", "[2,1]"}, false},
+    {"scatter(a, 1, b, axis=-1)", {"[2,3]", "[]"}, false},
+    {"scatter(a, none, b)", {"[3]", "[]"}, false},
+    {"scatter_add(a, rows, b)", {"[4,2]", "[5,2]"}, false},
+    {"scatter_add(a, grid, b, axis=1)", {"[2,3,2]", "[2,1]"}, false},
+
+    UNARY("reduce_sum"),
+    {"reduce_sum(a, axes=[0,2])", {"[2,3,2]"}, false},
+    {"reduce_sum(a, axes=[])", {"[3]"}, false},
+    {"reduce_mean(a, axes=[-1], keepdims=true)", {"[2,3]"}, false},
+    {"reduce_max(a, axes=[0])", {"[3,2]"}, false},
+    {"reduce_min(a, axes=[1], keepdims=true)", {"[2,3]"}, false},
+    {"reduce_prod(a, axes=[1])", {"[2,3]"}, false},
+    {"softmax(a)", {"[2,4]"}, false},
+    {"softmax(a, axis=0)", {"[3,2]"}, false},
+    {"log_softmax(a)", {"[2,4]"}, false},
+    {"layer_norm(a, eps=0.1)", {"[2,5]"}, false},
+    {"layer_norm(a, b, c)", {"[2,2,5]", "[5]", "[2,1]"}, false},
+    {"rms_norm(a, eps=0.1)", {"[2,5]"}, false},
+    {"rms_norm(a, b)", {"[2,5]", "[5]"}, false},
+
+    {"matmul(a, b)", {"[2,3]", "[3,4]"}, false},
+    {"matmul(a, exp(b))", {"[3]", "[3]"}, false},
+    {"matmul(a, sin(b))", {"[3]", "[2,3,2]"}, false},
+    {"matmul(sin(a), b)", {"[2,2,3]", "[3]"}, false},
+    {"matmul(a, neg(b))", {"[2,1,2,3]", "[3,3,2]"}, false},
+    {"matmul(neg(a), b)", {"[2,3]", "[2,3,2]"}, false},
+    {"matmul(a, abs(b))", {"[2,2,3]", "[1,1,3,2]"}, false},
+    {"matmul(abs(a), b)", {"[2,0]", "[0,3]"}, false},
+    {"matmul(a, transpose(b))", {"[2,2,3]", "[4,3]"}, false},
+    {"matmul(transpose(a), transpose(b))", {"[3,2]", "[4,3]"}, false},
+    {"matmul(a, transpose(b, perm=[1,2,0]))", {"[2,4,3]", "[5,2,3]"}, false},
+    {"dropout(a, 7, 3, rate=0.4, stream=1)", {"[4,4]"}, false},
+    {"grad(reduce_sum(sin(mul(a, b))), a)", {"[3]", "[2,1]"}, false},
+};
+
+/* Each list of ops starts and ends with a space. */
+static const struct {
+    const char *reason;
+    const char *ops;
+} exemptions[] = {
+    {"the result is a bool",
+     " is_nan is_inf is_finite equal not_equal less less_equal greater greater_equal logical_not "
+     "logical_and logical_or logical_xor reduce_any reduce_all "},
+    {"the result is an integer",
+     " bitwise_not bitwise_and bitwise_or bitwise_xor shift_left shift_right argmax argmin size "},
+    {"no operand is a float", " iota random_uniform "},
+    {"it passes no gradient, although the loss changes with it", " stop_gradient "},
+};
+
+static void every_op_has_a_case_or_a_reason(void **state) {
+    (void)state;
+    assert_non_null(fg_op_name(0));
+    for (int i = 0; fg_op_name(i); i++) {
+        const char *call = text_of("%s(", fg_op_name(i));
+        bool covered = false;
+        for (int k = 0; k < COUNT(cases); k++) {
+            covered |= strncmp(cases[k].name, call, strlen(call)) == 0;
+        }
+        for (int k = 0; k < COUNT(exemptions); k++) {
+            covered |= strstr(exemptions[k].ops, text_of(" %s ", fg_op_name(i))) != NULL;
+        }
+        EXPECT(covered, "%s has no gradient case, and no reason for having none", fg_op_name(i));
+    }
+}
+
+/* ---- The graphs of a case ---- */
+
+static int input_count(const Case *row) {
+    return row->shapes[2] ? 3 : row->shapes[1] ? 2 : 1;
+}
+
+/* "da, db" for the prefix "d" and two inputs. */
+static const char *names(const Case *row, const char *prefix) {
+    const char *list = text_of("%sa", prefix);
+    for (int i = 1; i < input_count(row); i++) {
+        list = text_of("%s, %s%c", list, prefix, 'a' + i);
+    }
+    return list;
+}
+
+/* Defines the loss, from f64 inputs that are rounded to `precision` and then held in `dtype`. The
+ * loss weighs each element of the result differently, and is not linear in any. */
+static const char *loss_text(const Case *row, const char *precision, const char *dtype) {
+    Text text = {.arena = test_arena()};
+    for (int i = 0; i < input_count(row); i++) {
+        fgi_text_add(&text, "x%c = input f64%s\n%c = cast(cast(x%c, to=%s), to=%s)\n", 'a' + i,
+                     row->shapes[i], 'a' + i, 'a' + i, precision, dtype);
+    }
+    fgi_text_add(&text, "%sy%s = %s\n", constants, strstr(row->name, "relu_v2") ? ", _" : "",
+                 row->name);
+    const Script *script = read_script(text_of("%soutput y", fgi_text(&text)), NULL);
+    const Shape shape = fgi_node(&script->graph, script->graph.outputs.items[0])->shape;
+    fgi_text_add(&text,
+                 "weight = random_uniform(1, 0, shape=%s, stream=0, dtype=f64)\n"
+                 "loss = reduce_sum(mul(weight, add(y, mul(square(cast(y, to=f64)), 0.125))))\n"
+                 "%s = grad(loss, %s)\n",
+                 fgi_type_text(FG_DTYPE_INVALID, shape, NULL).chars, names(row, "d"),
+                 names(row, "x"));
+    return fgi_text(&text);
+}
+
+/* Adds `bend`, a scalar made of the gradients, so that its own gradient has second derivatives. */
+static const char *bend_text(const Case *row) {
+    const char *sum = "reduce_sum(sin(da))";
+    for (int i = 1; i < input_count(row); i++) {
+        sum = text_of("add(%s, reduce_sum(sin(d%c)))", sum, 'a' + i);
+    }
+    return text_of("%sbend = %s\n", loss_text(row, "f64", "f64"), sum);
+}
+
+static Script *script_of(const Case *row, const char *text) {
+    Script *script = read_script(text, NULL);
+    randomise_inputs(script, 5, row->positive ? 0.5 : -1.4, row->positive ? 1.5 : 1.4);
+    return script;
+}
+
+/* ---- Checks ---- */
+
+enum { LOSS, BEND, SCALARS };
+
+static void evaluate(fg_program *program, const Script *script, double scalars[SCALARS]) {
+    bind_inputs(reference(), program, script);
+    MUST(fg_program_run(program, &failure));
+    for (int i = 0; i < SCALARS; i++) {
+        const char *name = i == LOSS ? "loss" : "bend";
+        const Array value = read_tensor(name, MUST(fg_program_output(program, name, &failure)));
+        scalars[i] = real_at(&value, 0);
+    }
+}
+
+static void central_differences(fg_program *program, Script *script, Array *input, int64_t index,
+                                double slopes[SCALARS]) {
+    const double step = 1e-6;
+    const double centre = real_at(input, index);
+    double above[SCALARS];
+    double below[SCALARS];
+    set_real(input, index, centre + step);
+    evaluate(program, script, above);
+    set_real(input, index, centre - step);
+    evaluate(program, script, below);
+    set_real(input, index, centre);
+    for (int i = 0; i < SCALARS; i++) {
+        slopes[i] = (above[i] - below[i]) / (2 * step);
+    }
+}
+
+static void expect_slope(Arrays results, const char *name, int64_t index, double want) {
+    const double got = real_at(find_array(results, name), index);
+    EXPECT(fabs(got - want) <= 1e-6 * (1 + fabs(want)),
+           "element %d of %s is %.9g, but finite differences give %.9g", (int)index, name, got,
+           want);
+}
+
+static void check_against_differences(const Case *row) {
+    const char *text = bend_text(row);
+    fg_program *scalars = compile_text(reference(), text_of("%soutput loss, bend", text), NULL);
+    Script *script =
+        script_of(row, text_of("%s%s = grad(bend, %s)\noutput %s, %s", text, names(row, "dd"),
+                               names(row, "x"), names(row, "d"), names(row, "dd")));
+    const Arrays results = run_script(device(), script, FUSED).results;
+    for (int i = 0; i < script->inputs.count; i++) {
+        for (int64_t index = 0; index < script->inputs.items[i].count; index++) {
+            double slopes[SCALARS];
+            central_differences(scalars, script, &script->inputs.items[i], index, slopes);
+            expect_slope(results, text_of("d%c", 'a' + i), index, slopes[LOSS]);
+            expect_slope(results, text_of("dd%c", 'a' + i), index, slopes[BEND]);
+        }
+    }
+}
+
+static void check_in_type(const Case *row, const char *dtype, double tolerance) {
+    const char *outputs = text_of("output %s", names(row, "d"));
+    const Script *wide = script_of(row, text_of("%s%s", loss_text(row, dtype, "f64"), outputs));
+    const Arrays want = run_script(reference(), wide, FUSED).results;
+    const Script *narrow = script_of(row, text_of("%s%s", loss_text(row, dtype, dtype), outputs));
+    expect_results(run_script(device(), narrow, FUSED).results, want, tolerance);
+}
+
+static void derivatives_are_right(void **state) {
+    const Case *row = *state;
+    check_against_differences(row);
+    /* The formulas are the same on every device, and the interpreter has nothing to compile. */
+    if (device_is("reference")) {
+        check_in_type(row, "f32", 2e-6);
+        check_in_type(row, "f16", 4e-3);
+        check_in_type(row, "bf16", 3e-2);
+    }
+}
+
+void add_difference_tests(void) {
+    ADD_TEST(every_op_has_a_case_or_a_reason);
+    ADD_TABLE(derivatives_are_right, cases);
+}

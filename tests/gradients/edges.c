@@ -1,0 +1,114 @@
+/* Gradients where finite differences cannot tell: ties, kinks, infinities, types, and what flows
+ * where. Each answer is worked out by hand, and is exact. */
+#include "gradients.h"
+
+typedef struct Edge {
+    const char *name;
+    const char *inputs;
+    const char *statements;
+    const char *want;
+} Edge;
+
+#define OF_X(y) "output dx = grad(reduce_sum(" y "), x)"
+#define OF_A_AND_B(y) "da, db = grad(reduce_sum(" y "), a, b)\noutput da, db"
+
+static const Edge edges[] = {
+    {"maximum_shares_a_tie", "a f32[3] 1 2 3; b f32[3] 2 2 2", OF_A_AND_B("maximum(a, b)"),
+     "da f32[3] 0 0.5 1; db f32[3] 1 0.5 0"},
+    {"minimum_shares_a_tie", "a f32[3] 1 2 3; b f32[] 2", OF_A_AND_B("minimum(a, b)"),
+     "da f32[3] 1 0.5 0; db f32[] 1.5"},
+    {"reduce_max_shares_ties_and_follows_nan", "x f32[3,4] 1 5 5 2 7 7 7 7 1 nan 3 2",
+     OF_X("reduce_max(x, axes=[1])"), "dx f32[3,4] 0 0.5 0.5 0 0.25 0.25 0.25 0.25 0 1 0 0"},
+    {"reduce_min_counts_many_ties_in_bf16", "x bf16[1024] 3", OF_X("reduce_min(x)"),
+     "dx bf16[1024] 0.0009765625"},
+    {"abs_gives_0_at_0", "x f32[4] -2 -0 0 3", OF_X("abs(x)"), "dx f32[4] -1 0 0 1"},
+    {"relu_gives_0_at_0", "x f32[4] -2 -0 0 3", OF_X("relu(x)"), "dx f32[4] 0 0 0 1"},
+    {"clip_passes_at_its_bounds", "x f32[5] 0 1 2 3 4; a f32[] 1; b f32[] 3",
+     "dx, da, db = grad(reduce_sum(clip(x, a, b)), x, a, b)\noutput dx, da, db",
+     "dx f32[5] 0 1 1 1 0; da f32[] 1; db f32[] 1"},
+    {"crossed_bounds_give_all_to_the_high_one", "x f32[3] 0 2 4; a f32[] 3; b f32[] 1",
+     "dx, da, db = grad(reduce_sum(clip(x, a, b)), x, a, b)\noutput dx, da, db",
+     "dx f32[3] 0; da f32[] 0; db f32[] 3"},
+    {"pow_has_no_nan_at_0", "a f32[3] 0 0 0; b f32[3] 0 1 2", OF_A_AND_B("pow(a, b)"),
+     "da f32[3] 0 1 0; db f32[3] 0"},
+    {"pow_by_a_number_has_no_nan_at_0", "x f32[2] 0 -2", OF_X("add(pow(x, 0), pow(x, 3))"),
+     "dx f32[2] 0 12"},
+    {"atan2_passes_nothing_at_the_origin", "a f32[] 0; b f32[] 0",
+     "da, db = grad(atan2(a, b), a, b)\noutput size = add(abs(da), abs(db))", "size f32[] 0"},
+    {"where_keeps_an_infinite_gradient_from_the_other_branch", "a f32[2] 0 4; b f32[2] 9 0",
+     OF_A_AND_B("sqrt(where(equal(a, 0), a, b))"), "da f32[2] inf 0; db f32[2] 0 inf"},
+    {"masked_softmax_has_no_nan", "x f32[3] 1 -inf 1; w f32[3] 4 8 0", OF_X("mul(softmax(x), w)"),
+     "dx f32[3] 1 0 -1"},
+    {"reduce_prod_takes_zeros", "x f32[3,3] 2 3 4 2 0 4 0 3 0", OF_X("reduce_prod(x, axes=[1])"),
+     "dx f32[3,3] 12 8 6 0 8 0 0 0 0"},
+    {"reduce_prod_has_second_derivatives_at_zeros", "x f64[2,3] 2 0 4 0 3 0",
+     "output dx = grad(reduce_sum(grad(reduce_sum(reduce_prod(x, axes=[1])), x)), x)",
+     "dx f64[2,3] 4 6 2 3 0 3"},
+    {"only_the_winner_of_a_scatter_gets_its_gradient",
+     "a f32[3] 0; b f32[3] 0; i i32[3] 2 0 -1; w f32[3] 1 2 3",
+     OF_A_AND_B("mul(scatter(a, i, b), w)"), "da f32[3] 0 2 0; db f32[3] 0 1 3"},
+    {"dropout_drops_the_same_gradients", "x f32[300] 1",
+     "y = dropout(x, 5, 9, rate=0.25, stream=2)\noutput same = "
+     "reduce_all(equal(grad(reduce_sum(y), x), y))",
+     "same bool[] 1"},
+
+    {"each_gradient_has_its_argument_s_type", "a f16[2] 1 2; b f64[] 3", OF_A_AND_B("mul(a, b)"),
+     "da f16[2] 3; db f64[] 3"},
+    {"matmul_promotes_its_operands", "a bf16[1,2] 1 2; b f32[2,1] 3 4", OF_A_AND_B("matmul(a, b)"),
+     "da bf16[1,2] 3 4; db f32[2,1] 1 2"},
+    {"a_half_sums_back_before_it_rounds", "x f16[] 1; w f32[2] 100000 -99999", OF_X("mul(x, w)"),
+     "dx f16[] 1"},
+    {"a_half_mean_divides_by_more_than_a_half_holds", "x f16[131072] 0",
+     "output most = reduce_max(grad(mul(reduce_mean(x), 1024), x))", "most f16[] 0.0078125"},
+    {"nothing_flows_through_an_integer", "x f32[2] 1.5 2.5", OF_X("mul(x, cast(x, to=i32))"),
+     "dx f32[2] 1 2"},
+
+    {"stop_gradient_passes_only_the_value", "x f32[2] 2 3", OF_X("mul(x, stop_gradient(x))"),
+     "dx f32[2] 2 3"},
+    {"stop_gradient_holds_in_second_derivatives", "x f32[] 3",
+     "output ddx = grad(grad(mul(square(x), stop_gradient(x)), x), x)", "ddx f32[] 6"},
+    {"a_stopped_value_can_be_the_argument", "x f32[] 3",
+     "s = stop_gradient(x)\ndx, ds = grad(add(x, square(s)), x, s)\noutput dx, ds",
+     "dx f32[] 1; ds f32[] 6"},
+    {"stop_gradient_takes_a_bare_number", "x f32[] 3", "output y = stop_gradient(2.5)",
+     "y f32[] 2.5"},
+    {"an_unused_argument_gets_zeros", "a f32[2] 1; b f16[2,2] 1", OF_A_AND_B("a"),
+     "da f32[2] 1; db f16[2,2] 0"},
+    {"an_argument_made_after_the_loss_gets_zeros", "x f32[] 2",
+     "loss = neg(x)\noutput dx = grad(loss, exp(loss))", "dx f32[] 0"},
+    {"the_loss_can_be_the_argument", "x f32[] 2", "output dx = grad(x, x)", "dx f32[] 1"},
+    {"an_argument_can_be_listed_twice", "x f32[] 2", "p, q = grad(square(x), x, x)\noutput p, q",
+     "p f32[] 4; q f32[] 4"},
+    {"gradients_flow_on_through_an_argument", "x f32[] 3",
+     "h = mul(x, 2)\ndx, dh = grad(square(h), x, h)\noutput dx, dh", "dx f32[] 24; dh f32[] 12"},
+    {"equal_gradients_stay_apart_as_arguments", "a f32[] 1; b f32[] 2",
+     "p, q = grad(square(add(a, b)), a, b)\ndp, dq = grad(add(p, mul(q, 5)), p, q)\noutput dp, dq",
+     "dp f32[] 1; dq f32[] 5"},
+    {"two_losses_keep_their_own_gradients", "x f32[] 3",
+     "h = square(x)\noutput p = grad(h, x), q = grad(mul(h, x), x)", "p f32[] 6; q f32[] 27"},
+    {"a_gradient_can_be_assigned", "x f32[2] 1 2",
+     "w = parameter f32[2] = [4, 8]\nassign(w, sub(w, grad(reduce_sum(mul(w, x)), w)))",
+     "w f32[2] 3 6"},
+};
+
+static void edge_is_as_worked_out(void **state) {
+    const Edge *row = *state;
+    const Script *script = script_with_inputs(row->inputs, row->statements);
+    expect_results(run_script(device(), script, FUSED).results, parse_arrays(row->want), 0);
+    expect_results(run_script(device(), script, UNFUSED).results, parse_arrays(row->want), 0);
+}
+
+/* Whether a broadcast has to be summed back is known only from the sizes. */
+static void named_dimensions_may_turn_out_to_broadcast(void **state) {
+    (void)state;
+    const char *text = "a = input f32[n]\nb = input f32[m]\n" OF_A_AND_B("add(a, b)");
+    expect_results(run_script(device(), read_script(text, "n=1 m=3"), FUSED).results,
+                   parse_arrays("da f32[1] 3; db f32[3] 1"), 0);
+    expect_results(run_script(device(), read_script(text, "n=3 m=3"), FUSED).results,
+                   parse_arrays("da f32[3] 1; db f32[3] 1"), 0);
+}
+
+void add_edge_tests(void) {
+    ADD_TABLE(edge_is_as_worked_out, edges);
+    ADD_TEST(named_dimensions_may_turn_out_to_broadcast);
+}
