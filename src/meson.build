@@ -9,6 +9,10 @@ sources = files(
   'base/shape.c',
   'base/table.c',
   'base/text.c',
+  'graph/backward.c',
+  'graph/derive_elementwise.c',
+  'graph/derive_shaped.c',
+  'graph/differentiate.c',
   'graph/graph.c',
   'graph/op.c',
   'graph/shape_rules.c',
@@ -16,6 +20,7 @@ sources = files(
   'graph/type_rules.c',
   'graph/verify.c',
   'fusion/expand.c',
+  'fusion/expand_training.c',
   'fusion/fold.c',
   'fusion/index.c',
   'fusion/index_map.c',
@@ -23,6 +28,8 @@ sources = files(
   'fusion/merge.c',
   'fusion/pattern.c',
   'fusion/primitives.c',
+  'fusion/products.c',
+  'fusion/relu_masks.c',
   'fusion/rewriter.c',
   'fusion/roots.c',
   'fusion/simplify.c',
@@ -38,6 +45,7 @@ sources = files(
   'codegen/history.c',
   'codegen/lower.c',
   'codegen/printer.c',
+  'codegen/scatter.c',
   'codegen/schedule_cpu.c',
   'codegen/schedule_cuda.c',
   'codegen/tidy.c',
@@ -49,6 +57,8 @@ sources = files(
   'formats/read_contents.c',
   'formats/read_expression.c',
   'formats/reader.c',
+  'formats/safetensors.c',
+  'formats/safetensors_header.c',
   'formats/spelling.c',
   'formats/unicode.c',
   'formats/writer.c',
@@ -78,8 +88,10 @@ sources = files(
   'runtime/reference/elements.c',
   'runtime/reference/elementwise.c',
   'runtime/reference/interpreter.c',
+  'runtime/reference/matmul.c',
   'runtime/reference/movement.c',
   'runtime/reference/plan.c',
+  'runtime/reference/random.c',
   'runtime/reference/reductions.c',
   'api/builders.c',
   'api/context.c',
@@ -88,17 +100,22 @@ sources = files(
   'api/inspect.c',
   'api/ops.c',
   'api/options.c',
+  'api/parameters.c',
   'api/program.c',
   'api/tensor.c',
 )
 cuda_sources = files(
   'runtime/cuda/calls.c',
+  'runtime/cuda/capture.c',
   'runtime/cuda/device.c',
   'runtime/cuda/launch.c',
   'runtime/cuda/library.c',
   'runtime/cuda/memory.c',
   'runtime/cuda/nvrtc.c',
 )
+cuda_sources += files(have_cublaslt ? 'runtime/cuda/product.c' : 'runtime/cuda/no_cublaslt.c')
+blas_sources = files('runtime/cpu/blas.c', 'runtime/cpu/product.c')
+sources += have_blas ? blas_sources : files('runtime/cpu/no_blas.c')
 sources += have_cuda ? cuda_sources : files('runtime/cuda/absent.c')
 
 # In the order in which generated source gets them.
@@ -108,10 +125,12 @@ helper_headers = files(
   'codegen/helpers/c_casts.h',
   'codegen/helpers/c_math.h',
   'codegen/helpers/c_memory.h',
+  'codegen/helpers/c_scatter.h',
   'codegen/helpers/cuda_types.h',
   'codegen/helpers/cuda_ops.h',
   'codegen/helpers/cuda_casts.h',
   'codegen/helpers/cuda_memory.h',
+  'codegen/helpers/cuda_scatter.h',
 )
 sources += custom_target(
   input: [files('../scripts/embed.py'), helper_headers],
@@ -120,11 +139,11 @@ sources += custom_target(
 )
 
 private_include = include_directories('.')
-library_deps = [m_dep, dl_dep, threads_dep, openmp_dep]
+library_deps = [m_dep, dl_dep, threads_dep, openmp_dep, json_dep]
 libraries = both_libraries(
   'fusegraph',
   sources,
-  c_args: ['-DFG_CUDA_LIBRARY_DIR="@0@"'.format(cuda_library_dir)],
+  c_args: ['-DFG_CUDA_LIBRARY_DIR="@0@"'.format(cuda_library_dir)] + feature_arguments,
   include_directories: [public_include, private_include],
   dependencies: library_deps + (have_cuda ? [cuda_headers_dep] : []),
   gnu_symbol_visibility: 'hidden',
@@ -138,4 +157,8 @@ fusegraph_dep = declare_dependency(
   include_directories: public_include,
   dependencies: library_deps,
 )
-internal_dep = declare_dependency(dependencies: fusegraph_dep, include_directories: private_include)
+internal_dep = declare_dependency(
+  compile_args: feature_arguments,
+  dependencies: fusegraph_dep,
+  include_directories: private_include,
+)

@@ -16,6 +16,7 @@ static void add_input(Inputs *inputs, const fg_port *port, fg_tensor *tensor, bo
     inputs->items[inputs->count++] = (Input){.name = format_text("%s", port->name),
                                              .tensor = tensor,
                                              .index_limit = port->index_limit,
+                                             .parameter = port->role == FG_ROLE_PARAMETER,
                                              .random = random,
                                              .assigned = port->assigned};
 }
@@ -68,16 +69,25 @@ static bool draw_random(const Inputs *inputs) {
     for (int i = 0; i < inputs->count; i++) {
         const Input *input = &inputs->items[i];
         if (input->random) {
-            random_fill(inputs->context, input->tensor, input->name, input->index_limit,
-                        inputs->positive, &error);
+            bool is_weights = input->parameter && fg_tensor_rank(input->tensor) == 2;
+            RandomRange range = {.index_limit = input->index_limit,
+                                 .fan_in = is_weights ? fg_tensor_shape(input->tensor)[0] : 0,
+                                 .positive = inputs->positive};
+            random_fill(inputs->context, input->tensor, input->name, range, &error);
         }
     }
     return succeeded(&error);
 }
 
-bool inputs_gather(Inputs *inputs, const Job *job, const Pairs *files) {
-    int ports = fg_program_port_count(job->program);
-    *inputs = (Inputs){.context = job->context, .items = allocate((size_t)ports, sizeof(Input))};
+static bool load_files(Inputs *inputs, const Job *job, const Arguments *arguments) {
+    if (arguments->load_path != NULL) {
+        fg_error *error = NULL;
+        fg_program_load_parameters(job->program, arguments->load_path, &error);
+        if (!succeeded(&error)) {
+            return false;
+        }
+    }
+    const Pairs *files = &arguments->inputs;
     for (int i = 0; i < files->count; i++) {
         const Pair *file = &files->items[i];
         if (pairs_find(files, file->name) != file) {
@@ -87,20 +97,26 @@ bool inputs_gather(Inputs *inputs, const Job *job, const Pairs *files) {
             return false;
         }
     }
-    if (!job_prepare(job)) {
+    return true;
+}
+
+bool inputs_gather(Inputs *inputs, const Job *job, const Arguments *arguments) {
+    int ports = fg_program_port_count(job->program);
+    *inputs = (Inputs){.context = job->context, .items = allocate((size_t)ports, sizeof(Input))};
+    if (!load_files(inputs, job, arguments) || !job_prepare(job)) {
         return false;
     }
     fg_error *error = NULL;
     for (int i = 0; i < ports && error == NULL; i++) {
         fg_port port = job_port(job, i);
-        if (port.role == FG_ROLE_OUTPUT || pairs_find(files, port.name) != NULL) {
+        if (port.role == FG_ROLE_OUTPUT || pairs_find(&arguments->inputs, port.name) != NULL) {
             continue;
         }
         if (port.tensor == NULL) {
             fg_tensor *tensor =
                 fg_tensor_create(job->context, port.dtype, port.rank, port.shape, NULL, &error);
             add_input(inputs, &port, tensor, true);
-        } else if (port.assigned) {
+        } else if (port.assigned || arguments->load_path != NULL) {
             add_input(inputs, &port, fg_tensor_retain(port.tensor), false);
         }
     }

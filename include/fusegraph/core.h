@@ -103,6 +103,7 @@ FG_API size_t fg_dtype_size(fg_dtype dtype);
  *   save_graphs          true | false                                     false
  *   save_graphs_path     a folder                                         ./saved_graphs
  *   arch                 sm_90 and so on: compile without running         the device's
+ *   matmul               auto | generated: without a library              auto
  *   index_bits           auto | 64                                        auto
  */
 typedef struct fg_options fg_options;
@@ -138,7 +139,8 @@ FG_API void fg_context_set_log(fg_context *context, fg_log_function log, void *u
 /* Something that the library looked for on this machine. Strings live as long as the context. */
 typedef struct fg_component {
     size_t size;
-    const char *name;   /* "cpu", "openmp", "c_compiler", "cuda", "nvrtc", "cache" */
+    /* "cpu", "openmp", "c_compiler", "blas", "cuda", "nvrtc", "cublaslt" or "cache" */
+    const char *name;
     const char *detail; /* what was found, or why not */
     bool found;
 } fg_component;

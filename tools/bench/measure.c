@@ -39,6 +39,8 @@ static bool check_results(Measurement *measurement, const Job *jobs, Inputs *inp
     }
     measurement->kernels = fused.kernels;
     measurement->unfused_kernels = unfused.kernels;
+    measurement->products = job_products(&jobs[FUSED]);
+    measurement->unfused_products = job_products(&jobs[UNFUSED]);
     measurement->bytes = fused.bytes_read + fused.bytes_written;
     measurement->reads_only = fused.bytes_written < fused.bytes_read / READ_ONLY_RATIO;
     measurement->checked_with_reference =
@@ -115,7 +117,7 @@ bool measure(Measurement *measurement, fg_context *context, const Arguments *arg
     Inputs inputs = {0};
     bool ok = open_variant(&jobs[FUSED], context, measurement->workload, true) &&
               open_variant(&jobs[UNFUSED], context, measurement->workload, false) &&
-              inputs_gather(&inputs, &jobs[FUSED], &arguments->inputs) &&
+              inputs_gather(&inputs, &jobs[FUSED], arguments) &&
               check_results(measurement, jobs, &inputs) &&
               time_jobs(measurement, jobs, arguments->profile);
     inputs_free(&inputs);
