@@ -291,7 +291,7 @@ static void print_resident_pass(Printer *p, const Walk *walk, int pass, const in
     name_items(p, carried, "kept");
 }
 
-static void finish_row_reduction(Printer *p, int value) {
+static void finish_row_reduction(Printer *p, int value, bool first) {
     const Schedule *schedule = p->schedule;
     const char *type = fg_dtype_name(fgi_at(p, value)->dtype);
     p->names[value] = fgi_variable(p, value);
@@ -305,9 +305,11 @@ static void finish_row_reduction(Printer *p, int value) {
     fgi_line(p, "v%d = fg_reduce_row<%d>(v%d, combine%d, warps%d);", value,
              schedule->reducing_threads, value, value, value);
     if (schedule->cluster > 1) {
-        fgi_line(p, "__shared__ u64 blocks%d[%d];", value, schedule->cluster);
-        fgi_line(p, "v%d = fg_reduce_cluster<%d>(v%d, combine%d, blocks%d);", value,
-                 schedule->cluster, value, value, value);
+        if (first) {
+            fgi_line(p, "fg_ptx_cluster_wait();");
+        }
+        fgi_line(p, "v%d = fg_reduce_cluster(v%d, combine%d, mailbox%d);", value, value, value,
+                 value);
     }
 }
 
@@ -325,6 +327,12 @@ static void place_row_threads(Printer *p) {
     const int threads = schedule->reducing_threads;
     const char *outer = axis_names[AXIS_OUTER];
     if (schedule->cluster > 1) {
+        for (int value = 0; value < value_count(p); value++) {
+            if (fgi_at(p, value)->code == CODE_REDUCE) {
+                fgi_line(p, "__shared__ fg_mailbox<%d> mailbox%d;", schedule->cluster, value);
+                fgi_line(p, "fg_open_mailbox(mailbox%d);", value);
+            }
+        }
         fgi_line(p, "fg_ptx_cluster_arrive();");
         define_index(p, outer, "block / %d", schedule->cluster);
         define_index(p, "start", "(block %% %d * %d + threadIdx.x) * %d", schedule->cluster,
@@ -352,10 +360,7 @@ static void print_row(Printer *p) {
     if (schedule->resident) {
         fetch(p, &walk, fetchable(p, fgi_ready_values(p, ON_OUTER | ON_INNER, 0), AXIS_INNER));
     }
-    if (schedule->cluster > 1) {
-        fgi_line(p, "fg_ptx_cluster_wait();");
-    }
-    for (int pass = 0; pass < fgi_pass_count(p->kernel); pass++) {
+    for (int pass = 0, finished = 0; pass < fgi_pass_count(p->kernel); pass++) {
         declare_accumulators(p, pass);
         if (schedule->resident) {
             print_resident_pass(p, &walk, pass, first_passes);
@@ -364,12 +369,16 @@ static void print_row(Printer *p) {
         }
         for (int value = 0; value < value_count(p); value++) {
             if (is_reduction_of(p, value, pass)) {
-                finish_row_reduction(p, value);
+                finish_row_reduction(p, value, finished++ == 0);
             }
         }
         hoist(p, ON_OUTER, pass + 1);
     }
-    print_outer_sinks(p, "start == 0");
+    const int rows = schedule->threads / schedule->reducing_threads;
+    print_outer_sinks(
+        p, rows == 1 ? "start == 0"
+                     : fgi_format(p->arena, "start == 0 && outer == block * %d + threadIdx.x / %d",
+                                  rows, schedule->reducing_threads));
 }
 
 static void print_column(Printer *p) {
@@ -383,9 +392,7 @@ static void print_column(Printer *p) {
                  across, p->lanes, fgi_end(p, AXIS_INNER), p->lanes);
     define_index(p, "start", "threadIdx.x / %d", across);
     hoist(p, ON_OUTER, 0);
-    if (schedule->reducing_threads > 1) {
-        fgi_line(p, "__shared__ u64 partial[1024];");
-    }
+
     for (int pass = 0; pass < fgi_pass_count(p->kernel); pass++) {
         declare_accumulators(p, pass);
         print_streaming_pass(p, walk_along(p, AXIS_MIDDLE, "start", schedule->reducing_threads),
@@ -395,13 +402,14 @@ static void print_column(Printer *p) {
                 continue;
             }
             if (schedule->reducing_threads > 1) {
-                fgi_line(p, "fg_reduce_column<%d>(a%d, combine%d, partial);", across, value, value);
+                fgi_line(p, "fg_reduce_column<%d>(a%d, combine%d);", across, value, value);
             }
             p->names[value] =
                 fgi_format(p->arena, "a%d.at[%s]", value, p->lanes > 1 ? "lane" : "0");
         }
     }
-    print_outer_sinks(p, "start == 0");
+    print_outer_sinks(
+        p, fgi_format(p->arena, "start == 0 && inner == left + threadIdx.x * %d", p->lanes));
 }
 
 const char *fgi_print_cuda(Arena *arena, const Kernel *kernel, const Schedule *schedule) {

@@ -168,7 +168,10 @@ void fgi_print_cuda_values(Printer *p, bool *marks, const bool *carried) {
     }
     for (int value = 0; value < count; value++) {
         if (stores[value]) {
-            fgi_line(p, "fg_store%s(%s + %s, v%d);", alignment_suffix(p, value),
+            const char *suffix = alignment_suffix(p, value);
+            const bool streams = p->schedule->streaming && !*suffix &&
+                                 p->lanes * fgi_width(fgi_at(p, value)->dtype) == 16;
+            fgi_line(p, "fg_store%s(%s + %s, v%d);", streams ? "_streaming" : suffix,
                      pointer_name(p, value), p->names[fgi_at(p, value)->arguments[0]], value);
         }
     }

@@ -125,9 +125,11 @@ static int count_scattered(Arena *arena, const Kernel *kernel) {
 }
 
 /* The pattern suggests rows or columns, but a transposed operand may be laid out for the other. */
-static Kernel *choose_reducing(Arena *arena, const KernelSource *source) {
+static Kernel *choose_reducing(Arena *arena, const KernelSource *source, const Target *target) {
     const Pattern *pattern = source->group->pattern;
-    const bool columns = fgi_prefers_columns(pattern);
+    /* A GPU thread can hold a short row by itself. */
+    const bool columns =
+        fgi_prefers_columns(pattern) && !(target->dialect == DIALECT_CUDA && pattern->last_reduced);
     Kernel *usual = fgi_lower(arena, source, reducing_domain(pattern, columns));
     const Domain domain = reducing_domain(pattern, !columns);
     const bool possible =
@@ -141,6 +143,6 @@ static Kernel *choose_reducing(Arena *arena, const KernelSource *source) {
 }
 
 Kernel *fgi_choose_domain(Arena *arena, const KernelSource *source, const Target *target) {
-    return source->group->pattern ? choose_reducing(arena, source)
+    return source->group->pattern ? choose_reducing(arena, source, target)
                                   : choose_pointwise(arena, source, target);
 }

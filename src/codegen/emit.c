@@ -171,12 +171,13 @@ static Body *intern_body(Emitter *emitter, const Kernel *kernel, Body body) {
     return kept;
 }
 
-static Instance instantiate(Emitter *emitter, int group) {
+static Instance instantiate(Emitter *emitter, int group, bool shares_launch) {
     Arena *scratch = emitter->scratch;
     const bool gpu = emitter->target->dialect == DIALECT_CUDA;
     const KernelSource source = {emitter->partition, &emitter->partition->groups.items[group],
                                  emitter->locations, emitter->wide_indices};
     Kernel *kernel = fgi_choose_domain(scratch, &source, emitter->target);
+    kernel->shares_launch = shares_launch;
     fgi_history_apply(emitter->history, emitter->plan, kernel);
     const Schedule schedule =
         (gpu ? fgi_schedule_cuda : fgi_schedule_cpu)(scratch, kernel, emitter->target);
@@ -196,11 +197,8 @@ static Instance instantiate(Emitter *emitter, int group) {
         }
     }
     /* Bodies that share a launch share its block size, and add up their shared memory. */
-    const Form form = kernel->domain.form;
     instance.packable =
-        schedule.threads == GPU_BLOCK && schedule.cluster == 1 &&
-        (form == FORM_POINTWISE || form == FORM_ROW || schedule.reducing_threads == 1) &&
-        form != FORM_TILED;
+        schedule.threads == GPU_BLOCK && schedule.cluster == 1 && kernel->domain.form != FORM_TILED;
     instance.work_ns =
         (double)instance.bytes * emitter->costs->byte_ns +
         (double)fgi_points(&kernel->domain) * fgi_kernel_cost(kernel) * emitter->costs->op_ns;
@@ -405,7 +403,7 @@ void fgi_emit_launches(Emitter *emitter, const IntList *groups) {
     Pack pack = {0};
     for (int i = 0; i < groups->count; i++) {
         const Instance *instance = &instances[i];
-        instances[i] = instantiate(emitter, groups->items[i]);
+        instances[i] = instantiate(emitter, groups->items[i], groups->count > 1);
         if (gpu && !(instance->packable && fits(&(Pack){0}, instance))) {
             add_launch(emitter, &(Pack){.instances = {&instance, 1, 1}});
             continue;

@@ -88,7 +88,8 @@ typedef struct Kernel {
     /* The instruction that gives each axis's end. That of a reduced axis may depend on the outer.
      */
     int ends[AXIS_COUNT];
-    bool wide; /* indices need 64 bits */
+    bool wide;          /* indices need 64 bits */
+    bool shares_launch; /* with other kernels, if its blocks have the usual size */
 } Kernel;
 
 static inline bool fgi_is_sink(const Instruction *instruction) {

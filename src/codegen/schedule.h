@@ -18,6 +18,8 @@ typedef struct Schedule {
     bool resident;       /* row: values stay in registers or on the stack from pass to pass */
     const bool *carried; /* row: for each instruction, whether it is such a value */
 
+    bool streaming; /* stores should leave the caches alone */
+
     /* GPU */
     int threads;          /* in a block */
     int reducing_threads; /* that share one result, within a block */
@@ -26,7 +28,6 @@ typedef struct Schedule {
 
     /* CPU */
     int lane_bytes; /* of the widest element */
-    bool streaming; /* the data is far larger than the caches */
 } Schedule;
 
 enum { GPU_BLOCK = 256, WARP = 32 };

@@ -7,6 +7,7 @@ enum {
     MOST_UNROLLED_COST = 4096,
     /* Registers that a thread may fill with loaded or carried values. */
     HELD_REGISTERS = 64,
+    SMALL_BLOCK = 128,
     MOST_ROW_THREADS = 512,
     MOST_CLUSTER = 8,
     FIRST_ARCH_WITH_CLUSTERS = 90,
@@ -69,15 +70,25 @@ static bool has_vector_access(const Kernel *kernel, const LaneFacts *facts, int 
     return false;
 }
 
+/* Whether the kernel fills the device many times over. Small blocks are then quicker, since they
+ * free their places sooner; until then, a common size lets kernels share a launch. */
+static bool is_crowded(const Kernel *kernel, const Target *target) {
+    return fgi_points(&kernel->domain) > (int64_t)target->processors * 32768;
+}
+
 static void schedule_pointwise(Arena *arena, const Kernel *kernel, const Target *target,
                                Schedule *schedule) {
     const int64_t count = kernel->domain.extents[AXIS_INNER];
     const int lanes = widest_lanes(kernel);
     const LaneFacts *facts = fgi_lane_facts(arena, kernel, AXIS_INNER, lanes);
     schedule->lanes = has_vector_access(kernel, facts, lanes) ? lanes : 1;
-    /* Until the device is full several times over, more threads beat more items. */
-    const bool crowded = count > (int64_t)target->processors * 8192 * schedule->lanes;
-    schedule->items = crowded ? items_for(kernel, schedule->lanes, 32, 4) : 1;
+    if (is_crowded(kernel, target)) {
+        const bool only_writes = loaded_bytes(kernel) == 0;
+        schedule->threads = only_writes || kernel->shares_launch ? GPU_BLOCK : SMALL_BLOCK;
+        schedule->items = only_writes ? 2 : items_for(kernel, schedule->lanes, 16, 4);
+        /* Its small operands then stay cached. */
+        schedule->streaming = only_writes && count * (16 / lanes) > target->cache_bytes;
+    }
     schedule->span = (int64_t)schedule->threads * schedule->items * schedule->lanes;
     schedule->blocks = fgi_spans(kernel, schedule);
 }
@@ -93,7 +104,7 @@ static void schedule_tiles(Arena *arena, const Kernel *kernel, Schedule *schedul
                        fgi_kernel_cost(kernel) * 16 <= MOST_UNROLLED_COST;
     schedule->lanes = 1;
     schedule->span = roomy && extents[AXIS_INNER] > WARP ? 64 : WARP;
-    schedule->tile_rows = roomy && extents[AXIS_MIDDLE] > WARP ? 64 : WARP;
+    schedule->tile_rows = roomy && bytes < 4 && extents[AXIS_MIDDLE] > WARP ? 64 : WARP;
     schedule->items = (int)schedule->span * schedule->tile_rows / schedule->threads;
     schedule->blocks = extents[AXIS_OUTER] * fgi_spans(kernel, schedule) *
                        fgi_ceil_div(extents[AXIS_MIDDLE], schedule->tile_rows);
@@ -119,14 +130,14 @@ static int held_registers(const Kernel *kernel, const bool *carried) {
     return (int)fgi_max(fgi_max(loaded, kept), 1);
 }
 
-/* Rows up to this long fall into three classes, so that few kernels serve them all. */
+/* Rows up to this long fall into four classes, so that few kernels serve them all. */
 enum { SHORT_ROW = 256 };
 
 static void share_long_row(const Kernel *kernel, const Target *target, Schedule *schedule) {
     const int64_t length = kernel->domain.extents[AXIS_INNER];
     const int most_elements =
         (int)fgi_min(32, HELD_REGISTERS / held_registers(kernel, schedule->carried));
-    const int elements = clamp((int64_t)schedule->lanes * 4, 16, (int)fgi_max(most_elements, 16));
+    const int elements = schedule->lanes < 4 ? 16 : 2 * schedule->lanes;
     const int64_t threads = power_of_two_above(fgi_ceil_div(length, elements));
     schedule->reducing_threads = clamp(threads, WARP, GPU_BLOCK);
     if (fgi_pass_count(kernel) == 1) {
@@ -150,9 +161,9 @@ static void schedule_row(Arena *arena, const Kernel *kernel, const Target *targe
     schedule->lanes = dividing_lanes(arena, kernel);
     schedule->carried = fgi_carried(arena, kernel, 0);
     if (length <= SHORT_ROW) {
-        longest = length <= 16 ? 16 : length <= 64 ? 64 : SHORT_ROW;
+        longest = length < 8 ? 8 : length <= 16 ? 16 : length <= 64 ? 64 : SHORT_ROW;
         schedule->lanes = schedule->lanes == widest_lanes(kernel) ? schedule->lanes : 1;
-        schedule->reducing_threads = (int)(longest / fgi_max(schedule->lanes, 8));
+        schedule->reducing_threads = (int)fgi_max(longest / fgi_max(schedule->lanes, 8), 1);
     } else {
         share_long_row(kernel, target, schedule);
     }
@@ -168,7 +179,11 @@ static void schedule_row(Arena *arena, const Kernel *kernel, const Target *targe
         const bool fixed = !kernel->code.items[kernel->ends[AXIS_INNER]].dynamic;
         schedule->items = (int)(fixed ? fgi_ceil_div(length, step) : items);
     }
-    schedule->threads = (int)fgi_max(GPU_BLOCK, schedule->reducing_threads);
+    const int least = schedule->cluster > 1 ? 1
+                      : length > SHORT_ROW && is_crowded(kernel, target) && !kernel->shares_launch
+                          ? 2 * WARP
+                          : GPU_BLOCK;
+    schedule->threads = (int)fgi_max(least, schedule->reducing_threads);
     schedule->blocks = fgi_ceil_div(kernel->domain.extents[AXIS_OUTER],
                                     schedule->threads / schedule->reducing_threads) *
                        schedule->cluster;
@@ -178,8 +193,8 @@ static void schedule_column(Arena *arena, const Kernel *kernel, const Target *ta
                             Schedule *schedule) {
     const int64_t *extents = kernel->domain.extents;
     const int lanes = dividing_lanes(arena, kernel);
-    /* Short rows come here too. Their neighbours are strided, so vectors would not help. */
-    const bool short_rows = extents[AXIS_MIDDLE] < 8;
+
+    const bool short_columns = extents[AXIS_MIDDLE] < 8;
     const LaneFacts *facts = fgi_lane_facts(arena, kernel, AXIS_INNER, lanes);
     schedule->lanes = 1;
     for (int value = 0; value < kernel->code.count; value++) {
@@ -187,7 +202,7 @@ static void schedule_column(Arena *arena, const Kernel *kernel, const Target *ta
         schedule->lanes = at->large && fgi_is_contiguous(facts, at) ? lanes : schedule->lanes;
     }
     const int64_t vectors = extents[AXIS_INNER] / schedule->lanes;
-    int across = clamp(power_of_two_above(vectors), 1, short_rows ? GPU_BLOCK : WARP);
+    int across = clamp(power_of_two_above(vectors), 1, short_columns ? GPU_BLOCK : WARP);
     /* Narrower strips make more blocks, down to runs of one 128-byte line. */
     while (across * schedule->lanes > 32 && GPU_BLOCK / across * 8 <= extents[AXIS_MIDDLE] &&
            extents[AXIS_OUTER] * fgi_ceil_div(vectors, across) < 2 * (int64_t)target->processors) {
@@ -200,7 +215,7 @@ static void schedule_column(Arena *arena, const Kernel *kernel, const Target *ta
 }
 
 Schedule fgi_schedule_cuda(Arena *arena, const Kernel *kernel, const Target *target) {
-    Schedule schedule = {.threads = GPU_BLOCK, .reducing_threads = 1, .cluster = 1};
+    Schedule schedule = {.threads = GPU_BLOCK, .reducing_threads = 1, .cluster = 1, .items = 1};
     switch (kernel->domain.form) {
     case FORM_POINTWISE:
         schedule_pointwise(arena, kernel, target, &schedule);

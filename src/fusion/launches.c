@@ -1,10 +1,16 @@
 /* Puts small independent groups into one launch, and orders the launches to keep memory low. */
 #include "fusion/partition.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-/* A larger loop fills the device by itself, and sharing a launch would only lengthen lifetimes. */
-enum { LARGEST_SHARING = 1 << 19 };
+/* A longer loop dwarfs the cost of its launch, and sharing one would only lengthen lifetimes. For
+ * the same reason a shared launch has a bound on its points in all. */
+enum {
+    LARGEST_SHARING_ON_CPU = 1 << 19,
+    LARGEST_SHARING_ON_GPU = 1 << 24,
+    LARGEST_SHARED = 1 << 26
+};
 
 typedef struct Launch {
     IntList groups;
@@ -24,6 +30,7 @@ typedef struct Orderer {
      * reader has one input and not one for each piece. */
     int *join_of;
     int *stack;
+    int64_t largest_sharing;
 } Orderer;
 
 static int by_level(const void *a, const void *b, void *data) {
@@ -32,6 +39,38 @@ static int by_level(const void *a, const void *b, void *data) {
     const int second = *(const int *)b;
     const int difference = groups[first].level - groups[second].level;
     return difference ? difference : first - second;
+}
+
+static bool is_small(const Orderer *orderer, const Group *group) {
+    return group->kind == GROUP_KERNEL && group->count <= orderer->largest_sharing;
+}
+
+/* Small groups that only give results can wait for the last level, where they share a launch. So
+ * can, for the level before, the partial reductions that feed only those. */
+static void defer_last_steps(Orderer *orderer) {
+    const Partition *partition = orderer->partition;
+    Group *groups = partition->groups.items;
+    bool *deferred = FGI_NEW(orderer->arena, bool, partition->groups.count);
+    int top = 0;
+    for (int round = 0; round < 2; round++) {
+        bool *needed_sooner = FGI_NEW(orderer->arena, bool, partition->graph->nodes.count);
+        for (int i = 0; i < partition->groups.count; i++) {
+            top = (int)fgi_max(top, groups[i].level);
+            for (int j = 0; j < groups[i].reads.count && !deferred[i]; j++) {
+                needed_sooner[groups[i].reads.items[j].source] = true;
+            }
+        }
+        for (int i = 0; i < partition->groups.count; i++) {
+            const Pattern *pattern = groups[i].pattern;
+            bool waits = !deferred[i] && is_small(orderer, &groups[i]) &&
+                         (round == 0 || (pattern && fgi_pattern_parts(pattern) > 1));
+            for (int j = 0; j < groups[i].members.count; j++) {
+                waits = waits && !needed_sooner[groups[i].members.items[j]];
+            }
+            deferred[i] |= waits;
+            groups[i].level = waits ? top - round : groups[i].level;
+        }
+    }
 }
 
 static void form_launches(Orderer *orderer, bool fuse) {
@@ -44,18 +83,22 @@ static void form_launches(Orderer *orderer, bool fuse) {
     qsort_r(sorted, (size_t)partition->groups.count, sizeof *sorted, by_level, (void *)groups);
     const Group *opener = NULL; /* of the launch that takes small groups */
     int open = 0;
+    int64_t points = 0;
     for (int i = 0; i < partition->groups.count; i++) {
         const Group *group = &groups[sorted[i]];
-        const bool small = group->kind == GROUP_KERNEL && group->count <= LARGEST_SHARING;
-        const bool shares = small && opener && opener->level == group->level &&
+        const bool small = is_small(orderer, group);
+        const bool shares = small && opener && points + group->count <= LARGEST_SHARED &&
+                            opener->level == group->level &&
                             (fuse || opener->members.items[0] == group->members.items[0]);
         if (!shares) {
             FGI_PUSH(orderer->arena, orderer->launches, (Launch){0});
         }
         if (!shares && small) {
             opener = group;
+            points = 0;
             open = orderer->launches.count - 1;
         }
+        points += small ? group->count : 0;
         const int launch = small ? open : orderer->launches.count - 1;
         orderer->launch_of[sorted[i]] = launch;
         FGI_PUSH(orderer->arena, orderer->launches.items[launch].groups, sorted[i]);
@@ -115,7 +158,12 @@ static void find_inputs(Orderer *orderer, int number, const Group *group, int *s
         if (partition->roots[source] == ROOT_PIECES) {
             add_input(orderer, number, measured_join(orderer, source, seen_by), seen_by);
         } else if (partition->roots[source]) {
-            add_input(orderer, number, orderer->launch_of[partition->group_of[source]], seen_by);
+            /* A scatter's update reads what its first group wrote, and all others read the update.
+             */
+            const bool own = source == group->members.items[0];
+            const int writer = own ? 0 : fgi_writer_count(partition, source) - 1;
+            add_input(orderer, number, orderer->launch_of[partition->group_of[source] + writer],
+                      seen_by);
         }
     }
 }
@@ -138,6 +186,7 @@ static void measure_launch(Orderer *orderer, int number, int *seen_by) {
 
 static void emit_launch(Orderer *orderer, int start) {
     Launch *launches = orderer->launches.items;
+    assert(launches);
     int depth = 0;
     if (!launches[start].visited) {
         launches[start].visited = true;
@@ -174,7 +223,12 @@ void fgi_order_launches(Arena *arena, Partition *partition, const PassContext *c
                        .partition = partition,
                        .launch_of = FGI_NEW(arena, int, partition->groups.count),
                        .join_of = FGI_NEW(arena, int, graph->nodes.count),
-                       .stack = FGI_NEW(arena, int, 2 * partition->groups.count)};
+                       .stack = FGI_NEW(arena, int, 2 * partition->groups.count),
+                       .largest_sharing = context->costs.many_core ? LARGEST_SHARING_ON_GPU
+                                                                   : LARGEST_SHARING_ON_CPU};
+    if (context->fuse) {
+        defer_last_steps(&orderer);
+    }
     form_launches(&orderer, context->fuse);
     const int count = orderer.launches.count;
     for (NodeId id = 0; id < graph->nodes.count; id++) {

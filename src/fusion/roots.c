@@ -3,7 +3,7 @@
 
 /* Past these an expression is cut. They also bound the depth of every walk through one. */
 enum { MOST_NODES = 160, MOST_COST = 640, MOST_LITERALS = 2 * MOST_NODES };
-/* A larger expression is not repeated, however the costs fall. */
+/* A larger expression is not repeated, unless its value is far larger than all that it loads. */
 enum { MOST_REPEATED_NODES = 48 };
 /* A concat of more operands is written in pieces, instead of testing for each at every element. */
 enum { MOST_SELECTED = 8 };
@@ -201,7 +201,8 @@ static bool is_cheaper_stored(const Chooser *chooser, NodeId id) {
     const Costs *costs = &chooser->context->costs;
     const Tree tree = chooser->trees[id];
     const Demand demand = chooser->demands[id];
-    if (demand.uses > 1 && tree.nodes > MOST_REPEATED_NODES) {
+    const bool outgrows_its_loads = 16 * tree.bytes < (double)fgi_node_bytes(node);
+    if (demand.uses > 1 && tree.nodes > MOST_REPEATED_NODES && !outgrows_its_loads) {
         return true;
     }
     if (fgi_op_cost(node->op, node->dtype) == 0) {

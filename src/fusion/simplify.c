@@ -125,6 +125,24 @@ static NodeId undo_cast(const Rewriter *rewriter, const Node *node) {
     return returns && (exact || allowed) ? inner->operands[0] : NO_NODE;
 }
 
+/* The other factor of a product with 1, which every gradient starts from. */
+static NodeId undo_unit_factor(const Rewriter *rewriter, const Node *node) {
+    for (int i = 0; i < 2 && node->op == OP_MUL; i++) {
+        const Node *unit = fgi_made(rewriter, node->operands[i]);
+        const Node *other = fgi_made(rewriter, node->operands[!i]);
+        while (unit->op == OP_BROADCAST_TO || unit->op == OP_RESHAPE) {
+            unit = fgi_made(rewriter, unit->operands[0]);
+        }
+        if (fgi_is_literal(unit) &&
+            unit->contents.fill == fgi_encode(fgi_integer(1), unit->dtype) &&
+            other->op != OP_NUMBER && other->dtype == node->dtype &&
+            fgi_same_shape(other->shape, node->shape)) {
+            return node->operands[!i];
+        }
+    }
+    return NO_NODE;
+}
+
 static NodeId simplify_node(Simplifier *simplifier, Node node) {
     Rewriter *rewriter = &simplifier->rewriter;
     if (is_reshape(node.op)) {
@@ -141,6 +159,7 @@ static NodeId simplify_node(Simplifier *simplifier, Node node) {
         node.operands = twice;
     }
     NodeId shorter = undo_cast(rewriter, &node);
+    shorter = shorter != NO_NODE ? shorter : undo_unit_factor(rewriter, &node);
     shorter = shorter != NO_NODE ? shorter : fgi_fold(rewriter, &node, node.operands);
     simplifier->rule_used |= shorter != NO_NODE;
     return shorter != NO_NODE ? shorter : intern(simplifier, &node);

@@ -19,7 +19,7 @@ static int64_t row_chunk(const Pattern *pattern, bool many_core, bool stitched) 
     if (pattern->reduced <= LONGEST_ROW && !idle) {
         return 0;
     }
-    return many_core ? power_of_two_within(count / 8192, 1 << 12, 1 << 16)
+    return many_core ? power_of_two_within(count / 16384, 1 << 12, 1 << 16)
                      : power_of_two_within(count / 256, 1 << 14, LONGEST_ROW);
 }
 

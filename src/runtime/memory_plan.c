@@ -5,6 +5,9 @@
 
 enum { SCRATCH_ALIGNMENT = 256, BEST_ALIGNMENT = 16, HOMELESS = -2, SEVERAL = -1 };
 
+/* A scatter that only the next one reads is also read by its own update. */
+enum { SCATTER_USES = 2 };
+
 /* The last launch that reads a node. */
 typedef struct LastRead {
     int launch; /* plus 1, so that 0 is none */
@@ -23,6 +26,8 @@ typedef struct Planner {
     MemoryPlan plan;
     int *launch_of; /* for each group, plus 1 */
     LastRead *last_reads;
+    int *uses;          /* for each node: its reads by groups, and as a result */
+    bool *self_copies;  /* for each group */
     FGI_LIST(Gap) gaps; /* the free stretches below the arena's end, in order */
 } Planner;
 
@@ -91,19 +96,50 @@ static const Group *group_in(const Planner *planner, int launch, int position) {
     return &partition->groups.items[partition->launches.items[launch].items[position]];
 }
 
-/* The group that starts a scatter from the very parameter that it is assigned to, or -1. */
-static int self_copy(const Planner *planner, Assign assign) {
-    const NodeId value = fgi_behind_views(planner->graph, assign.value);
-    const Node *node = fgi_node(planner->graph, value);
-    const bool onto_itself =
-        planner->partition->roots[value] == ROOT_SCATTER &&
-        fgi_behind_views(planner->graph, node->operands[0]) == assign.parameter;
-    return onto_itself ? planner->partition->group_of[value] : -1;
+static NodeId scattered_into(const Planner *planner, NodeId scatter) {
+    return fgi_behind_views(planner->graph, fgi_node(planner->graph, scatter)->operands[0]);
 }
 
-static bool is_self_copy(const Planner *planner, int group, NodeId source) {
-    const int assign = fgi_table_get(&planner->graph->assigned, (uint64_t)source);
-    return assign >= 0 && self_copy(planner, planner->graph->assigns.items[assign]) == group;
+/* Of scatters that lead, each into the last, from a parameter to the value assigned to it: the
+ * first. Those before the last must have no other use. NO_NODE if the value is not made that way.
+ */
+static NodeId first_scatter(const Planner *planner, NodeId parameter, NodeId value) {
+    for (NodeId id = value; planner->partition->roots[id] == ROOT_SCATTER;) {
+        const NodeId source = scattered_into(planner, id);
+        if (source == parameter) {
+            return id;
+        }
+        if (planner->uses[source] != SCATTER_USES) {
+            break;
+        }
+        id = source;
+    }
+    return NO_NODE;
+}
+
+/* Marks the groups that would copy a parameter onto itself, if its scatters are done in place. */
+static void find_self_copies(Planner *planner) {
+    const Graph *graph = planner->graph;
+    const Partition *partition = planner->partition;
+    for (int i = 0; i < partition->groups.count; i++) {
+        for (int j = 0; j < partition->groups.items[i].reads.count; j++) {
+            planner->uses[partition->groups.items[i].reads.items[j].source]++;
+        }
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        planner->uses[fgi_behind_views(graph, graph->outputs.items[i])]++;
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        planner->uses[fgi_behind_views(graph, graph->assigns.items[i].value)]++;
+    }
+    for (int i = 0; i < graph->assigns.count; i++) {
+        const Assign assign = graph->assigns.items[i];
+        const NodeId first =
+            first_scatter(planner, assign.parameter, fgi_behind_views(graph, assign.value));
+        if (first != NO_NODE) {
+            planner->self_copies[partition->group_of[first]] = true;
+        }
+    }
 }
 
 static void find_last_reads(Planner *planner) {
@@ -116,7 +152,7 @@ static void find_last_reads(Planner *planner) {
             for (int j = 0; j < group->reads.count; j++) {
                 const Read *read = &group->reads.items[j];
                 LastRead *last = &planner->last_reads[read->source];
-                if (is_self_copy(planner, number, read->source)) {
+                if (planner->self_copies[number]) {
                     continue;
                 }
                 const bool alone = last->launch != launch + 1 || last->group == number;
@@ -126,18 +162,33 @@ static void find_last_reads(Planner *planner) {
     }
 }
 
+/* Whether each element of a member is written after the group's last read at that element. A
+ * reducing kernel writes its results last, unless it has a further pass for values of full size. */
+static bool writes_after_reading(const Planner *planner, const Group *group, NodeId member) {
+    for (int i = 0; i < group->members.count && group->pattern; i++) {
+        const NodeId id = group->members.items[i];
+        if (planner->partition->stored[id] &&
+            fgi_count(fgi_node(planner->graph, id)->shape) == group->count) {
+            return false;
+        }
+    }
+    return group->piece < 0 && fgi_node(planner->graph, member)->op != OP_PACK_BITS;
+}
+
 /* Whether a root can be written straight over the parameter: every read of the old value is over by
- * then, or is by the same point of the same loop. A reducing kernel may read a point twice. */
+ * then, or is by the same point of the same loop. */
 static bool fits_in_place(const Planner *planner, NodeId parameter, NodeId value) {
     const Partition *partition = planner->partition;
     const LastRead last = planner->last_reads[parameter];
+    const NodeId first = first_scatter(planner, parameter, value);
+    if (first != NO_NODE) {
+        return last.launch < planner->launch_of[partition->group_of[first] + 1];
+    }
     for (int writer = 0; writer < fgi_writer_count(partition, value); writer++) {
         const int number = partition->group_of[value] + writer;
-        const Group *group = &partition->groups.items[number];
-        const bool in_step = last.group == number && !group->pattern && group->piece < 0 &&
-                             fgi_node(planner->graph, value)->op != OP_PACK_BITS;
-        if (last.launch >= planner->launch_of[number] && !in_step &&
-            !is_self_copy(planner, number, parameter)) {
+        const bool in_step = last.group == number &&
+                             writes_after_reading(planner, &partition->groups.items[number], value);
+        if (last.launch >= planner->launch_of[number] && !in_step) {
             return false;
         }
     }
@@ -194,9 +245,10 @@ static void place_assign(Planner *planner, NodeId parameter, NodeId value) {
     if (home->buffer == HOMELESS && fits_in_place(planner, parameter, value)) {
         *home = planner->plan.locations[parameter];
         planner->plan.in_place++;
-        const int copier = self_copy(planner, (Assign){parameter, value});
-        if (copier >= 0) {
-            planner->plan.skipped[copier] = true;
+        const bool scatters = first_scatter(planner, parameter, value) != NO_NODE;
+        for (NodeId id = value; scatters && id != parameter; id = scattered_into(planner, id)) {
+            planner->plan.locations[id] = *home;
+            planner->plan.skipped[planner->partition->group_of[id]] = true;
         }
     } else {
         copy_later(planner, planner->plan.locations[parameter].buffer, value);
@@ -308,7 +360,10 @@ MemoryPlan fgi_plan_memory(Arena *arena, const Partition *partition, const uint8
                                 .skipped = FGI_NEW(arena, bool, partition->groups.count),
                                 .links = FGI_NEW(arena, Location, partition->groups.count)},
                        .launch_of = FGI_NEW(arena, int, partition->groups.count),
-                       .last_reads = FGI_NEW(arena, LastRead, graph->nodes.count)};
+                       .last_reads = FGI_NEW(arena, LastRead, graph->nodes.count),
+                       .uses = FGI_NEW(arena, int, graph->nodes.count),
+                       .self_copies = FGI_NEW(arena, bool, partition->groups.count)};
+    find_self_copies(&planner);
     find_last_reads(&planner);
     place_leaves(&planner, alignments);
     place_results(&planner, alignments);

@@ -131,7 +131,10 @@ static fg_status load_kernels(Plan *plan, const Recipe *recipe, Arena *scratch,
         .flags = {.fast_math = recipe->settings.fast_math, .arch = emitter->target->arch},
         .helpers_identity = fgi_helpers(emitter->target->dialect)->identity,
         .assemble = fgi_assemble};
-    FGI_TRY(requests.count ? fgi_cache_get(cache, scratch, &plan->arena, &batch, error) : FG_OK);
+    if (requests.count == 0) {
+        return FG_OK;
+    }
+    FGI_TRY(fgi_cache_get(cache, scratch, &plan->arena, &batch, error));
     plan->stats.compiler_runs += batch.compiler_runs;
     const Launch *launch = emitter->launches.items;
     for (int i = 0; i < plan->steps.count; i++) {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static fg_step step_of(fg_program *program, int number) {
+static fg_step nth_step(fg_program *program, int number) {
     fg_step step = {.size = sizeof step};
     MUST(fg_program_prepare(program, &failure));
     MUST(fg_program_step(program, number, &step, &failure));
@@ -45,11 +45,11 @@ static void check_simplification(void **state) {
     const Simplification *row = *state;
     fg_program *program = compile_on_vectors(row->graph);
     assert_int_equal(stats_of(program).steps, 1);
-    assert_string_equal(step_of(program, 0).ops, row->ops);
+    assert_string_equal(nth_step(program, 0).ops, row->ops);
 }
 
 static const char *kernel_name(const char *graph) {
-    return step_of(compile_on_vectors(graph), 0).name;
+    return nth_step(compile_on_vectors(graph), 0).name;
 }
 
 static void the_order_of_construction_does_not_change_a_kernels_name(void **state) {
@@ -60,7 +60,7 @@ static void the_order_of_construction_does_not_change_a_kernels_name(void **stat
     fg_program *other_inputs_first = compile_text(
         device(), "w = input f32[4]\nb = abs(w)\nx = input f32[4]\noutput y = sub(neg(x), b)",
         NULL);
-    assert_string_equal(step_of(other_inputs_first, 0).name, name);
+    assert_string_equal(nth_step(other_inputs_first, 0).name, name);
     assert_string_not_equal(kernel_name("a = neg(x)\nb = abs(w)\noutput y = sub(b, a)"), name);
 }
 

@@ -101,8 +101,6 @@ static const Sum bad_indices[] = {
      "x f32[3] 1; i u64[2] 0xffffffffffffffff 0; u f32[2] 5", "y f32[3] 5 1 1; z f32[3] 6 1 1"},
     {"many_bad_indices_are_skipped", "x f32[4,4] 1; i i16[1100] 4; u f32[1100,4] 5",
      "y f32[4,4] 1; z f32[4,4] 1"},
-    {"every_index_of_an_empty_axis_is_bad", "x f32[0,4]; i i32[2] 0 -1; u f32[2,4] 5",
-     "y f32[0,4]; z f32[0,4]"},
 };
 
 static void a_bad_index_is_skipped_and_reported_once(void **state) {

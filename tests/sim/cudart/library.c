@@ -176,7 +176,7 @@ void sim_launch_run(const sim_work *work) {
 }
 
 static cudaError_t launch_kernel(const struct cudaKernelNodeParams *launch, cudaStream_t stream) {
-    sim_work work;
+    sim_work work = {0};
     cudaError_t error = sim_launch_describe(&work, launch);
     if (error != cudaSuccess) {
         return error;

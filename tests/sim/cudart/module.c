@@ -40,7 +40,7 @@ static const char *const command[] = {
     "-shared",
     "-nostdlib",
     "-Wl,-Bsymbolic",
-    "-include" SIM_KERNEL_DIR "/prelude.hpp",
+    ("-include" SIM_KERNEL_DIR "/prelude.hpp"),
     "-xc++",
 };
 
