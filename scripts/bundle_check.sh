@@ -80,13 +80,13 @@ export -f check_training
 step_tests() {
   local program
   for program in "$bundle"/tests/*; do
-    attempt "${program##*/}" 130 "${ours[@]}" "$program" &
+    attempt "${program##*/}" 120 "${ours[@]}" "$program" &
   done
-  attempt train_mlp 130 "${ours[@]}" bash -c 'check_training "$@"' bash \
+  attempt train_mlp 120 "${ours[@]}" bash -c 'check_training "$@"' bash \
     "$bundle/examples/train_mlp" "$device" "$scratch" &
   if [[ $device == cuda ]]; then
     # shellcheck disable=SC2016 # the inner shell expands it
-    attempt own_stream 130 "${ours[@]}" bash -c '"$0" | grep -x "0 1 3 5"' \
+    attempt own_stream 120 "${ours[@]}" bash -c '"$0" | grep -x "0 1 3 5"' \
       "$bundle/examples/own_stream" &
   fi
   wait
@@ -103,15 +103,17 @@ step_sanitizer() {
     sanitizer=("${ours[@]}" FUSEGRAPH_TEST_QUICK=1
       compute-sanitizer --tool "$tool" --error-exitcode 9 --report-api-errors no)
     for program in "$bundle"/tests/*{cases,random}*; do
-      attempt "$tool-${program##*/}" 80 "${sanitizer[@]}" "$program" &
+      attempt "$tool-${program##*/}" 60 "${sanitizer[@]}" "$program" &
     done
-    attempt "$tool-workloads" 80 "${sanitizer[@]}" "${suite[@]}" --filter /small &
+    attempt "$tool-transformer" 60 "${sanitizer[@]}" "$bundle/bin/fusegraph" run --check \
+      "$bundle/workloads/transformer_block.fg" --dim batch=2 --dim length=32 --dim heads=2 \
+      --dim width=128 --dim hidden=512 &
   done
   wait
 }
 
 step_bench() {
-  attempt bench 90 "${ours[@]}" "${suite[@]}"
+  attempt bench 170 "${ours[@]}" "${suite[@]}"
   attempt bench-compile 15 "${ours[@]}" "${suite[@]}" --filter mul_square_add/small --compile
   attempt bench-matmul 15 "${ours[@]}" "$bundle/bin/fusegraph-matmul" "$device"
   grep -hv '^\[' "$logs"/bench{,-compile,-matmul}.log
@@ -123,8 +125,8 @@ step_peers() {
     record peers skipped "needs a GPU and PyTorch"
     return
   fi
-  attempt peers 140 python3 -u "$bundle/torch_peer.py" --json "$logs/peers.json" \
-    --seconds $((${limit:-140} - 30))
+  attempt peers 95 python3 -u "$bundle/torch_peer.py" --json "$logs/peers.json" \
+    --seconds $((${limit:-95} - 30))
   tail -n 30 "$logs/peers.log" | cut -c 1-200
 }
 

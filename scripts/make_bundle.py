@@ -22,7 +22,7 @@ def device_test_programs(build: Path) -> set[Path]:
     programs = {
         Path(test["cmd"][0]).resolve()
         for test in tests
-        if any(suite.endswith(":device") for suite in test["suite"])
+        if any(suite.endswith((":device", ":large")) for suite in test["suite"])
     }
     # A test that this build must skip is a Python one-liner, and no program of ours.
     return {program for program in programs if build in program.parents}

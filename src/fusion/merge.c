@@ -292,11 +292,13 @@ static Barrier judge(Merger *merger, Trial *trial, ReadList *reads) {
         merged->reductions += cluster->reductions;
         merged->packs_bits |= cluster->packs_bits;
         merged->is_read |= cluster->is_read;
+        merged->group.stitched |= cluster->group.stitched;
         merged->group.level = (int)fgi_max(merged->group.level, cluster->group.level);
         for (int j = 0; j < cluster->group.reads.count && !barrier; j++) {
             const Read *read = &cluster->group.reads.items[j];
             if (in_trial(trial, producer(merger, read->source))) {
                 barrier = check_read(merger, trial, read);
+                merged->group.stitched |= !read->in_step;
                 merged->stores -= merger->readers[read->source] == 1;
             } else if (!has_read(reads, read)) {
                 barrier = reads->count == reads->capacity ? BARRIER_SIZE : BARRIER_NONE;

@@ -62,6 +62,7 @@ typedef struct Group {
     /* NULL without reductions. With them, a member has either an element for each point, or one for
      * each result. */
     const Pattern *pattern;
+    bool stitched; /* a member with an element for each result is used at each point */
     /* If not -1, the group has one member and never merges. Of a concat or a scatter, a kernel with
      * this number writes that operand. */
     int piece;

@@ -162,17 +162,14 @@ static void find_last_reads(Planner *planner) {
     }
 }
 
-/* Whether each element of a member is written after the group's last read at that element. A
- * reducing kernel writes its results last, unless it has a further pass for values of full size. */
+/* Whether each element of a member is read and then written by one thread alone. In a reducing
+ * kernel that holds only for results, and only if no other thread needs them. */
 static bool writes_after_reading(const Planner *planner, const Group *group, NodeId member) {
-    for (int i = 0; i < group->members.count && group->pattern; i++) {
-        const NodeId id = group->members.items[i];
-        if (planner->partition->stored[id] &&
-            fgi_count(fgi_node(planner->graph, id)->shape) == group->count) {
-            return false;
-        }
+    const Node *node = fgi_node(planner->graph, member);
+    if (group->pattern) {
+        return !group->stitched && fgi_count(node->shape) < group->count;
     }
-    return group->piece < 0 && fgi_node(planner->graph, member)->op != OP_PACK_BITS;
+    return group->piece < 0 && node->op != OP_PACK_BITS;
 }
 
 /* Whether a root can be written straight over the parameter: every read of the old value is over by

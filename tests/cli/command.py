@@ -55,6 +55,9 @@ class CommandTest(unittest.TestCase):
         # A sanitizer's report must not pass for the command's own status 1.
         for name in ("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"):
             self.environment[name] = os.environ.get(name, "") + ":exitcode=99"
+        # Meson puts the folder of every library that a test depends on into the path.
+        paths = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+        self.environment["LD_LIBRARY_PATH"] = ":".join(path for path in paths if path != SIM_DIR)
 
     def use_simulator(self) -> None:
         paths = [SIM_DIR, os.environ.get("LD_LIBRARY_PATH", "")]
