@@ -30,8 +30,15 @@ static int carry_over(Tidier *tidier, int value) {
     return tidier->to.code.count - 1;
 }
 
-/* A compiler that knew all the operands of an approximate op could work it out by itself, with
- * other bits than the device gives. Such literals are passed at launch instead. */
+/* pow is exactly a square for this exponent, however it arrives. */
+static bool is_squaring(const Instruction *code, const Instruction *user, int argument) {
+    const Instruction *exponent = &code[user->arguments[argument]];
+    return user->op == OP_POW && argument == 1 && exponent->code == CODE_LITERAL &&
+           exponent->bits == fgi_encode(fgi_integer(2), exponent->dtype);
+}
+
+/* A compiler that knew an operand of an approximate op could work out some of the op by itself,
+ * with other bits than the device gives. Such literals are passed at launch instead. */
 static void hide_constant_operands(Arena *arena, Kernel *kernel) {
     Instruction *code = kernel->code.items;
     bool *loaded = FGI_NEW(arena, bool, kernel->code.count);
@@ -44,13 +51,14 @@ static void hide_constant_operands(Arena *arena, Kernel *kernel) {
         }
     }
     for (int value = kernel->code.count - 1; value >= 0; value--) {
-        hidden[value] |= code[value].code == CODE_COMPUTE && fgi_is_approximate(code[value].op) &&
-                         !loaded[value];
-        code[value].dynamic |= hidden[value] && code[value].code == CODE_LITERAL;
-        for (int i = 0; i < MAX_ARGUMENTS && hidden[value]; i++) {
-            if (code[value].arguments[i] != NO_VALUE) {
-                hidden[code[value].arguments[i]] = true;
-            }
+        Instruction *at = &code[value];
+        const bool approximate =
+            at->code == CODE_COMPUTE && fgi_is_approximate(at->op) && fgi_is_float(at->dtype);
+        at->dynamic |= hidden[value] && at->code == CODE_LITERAL;
+        for (int i = 0; i < MAX_ARGUMENTS && at->arguments[i] != NO_VALUE; i++) {
+            hidden[at->arguments[i]] |=
+                hidden[value] ||
+                (approximate && !loaded[at->arguments[i]] && !is_squaring(code, at, i));
         }
     }
 }

@@ -108,11 +108,11 @@ static const Index *join_digits(IndexPool *pool, const Index *sum) {
             }
             const Index *upper = fgi_index_quotient(pool, low.atom->of, base);
             const Index *digit = intern_index(pool, 1, &(Term){high.atom, 1}, 0);
-            const Index *joined = upper == digit ? low.atom->of : NULL;
-            if (!joined && high.atom->kind == ATOM_REMAINDER && high.atom->of == upper) {
-                joined = fgi_index_remainder(pool, low.atom->of, base * high.atom->number);
-            }
-            if (joined) {
+            const bool is_top = upper == digit;
+            if (is_top || (high.atom->kind == ATOM_REMAINDER && high.atom->of == upper)) {
+                const Index *joined =
+                    is_top ? low.atom->of
+                           : fgi_index_remainder(pool, low.atom->of, base * high.atom->number);
                 const Index *rest = plain_sum(pool, sum, -high.factor, digit);
                 rest = plain_sum(pool, rest, -1, intern_index(pool, 1, &low, 0));
                 return plain_sum(pool, rest, low.factor, joined);

@@ -189,6 +189,7 @@ fg_status fgi_plan_link(Plan *plan, Recipe *recipe, Arena *scratch, const Memory
     add_copies(plan, &memory->after);
     plan->stats.scratch_bytes = plan->workspace_offset = memory->scratch_bytes;
     plan->buffer_count = memory->buffers.count;
+    plan->moves = recipe->settings.eager;
     plan->buffers =
         fgi_copy(arena, memory->buffers.items, (size_t)plan->buffer_count, sizeof(Buffer));
     plan->addresses = FGI_NEW(arena, void *, plan->buffer_count);
@@ -214,6 +215,8 @@ fg_status fgi_plan_bind(Plan *plan, char *scratch, const Fault *fault, fg_error 
         } else {
             address = plan->addresses[patch.buffer];
         }
+        plan->moves |=
+            plan->replay && memcmp(patch.place, (const void *)&address, sizeof address) != 0;
         memcpy(patch.place, (const void *)&address, sizeof address);
     }
     for (int i = 0; i < plan->steps.count; i++) {
@@ -221,6 +224,12 @@ fg_status fgi_plan_bind(Plan *plan, char *scratch, const Fault *fault, fg_error 
         if (product && product->workspace_bytes > 0) {
             product->workspace = scratch + plan->workspace_offset;
         }
+    }
+    /* Even a lone step starts sooner from a replay, but patching one costs more than that saves. */
+    if (plan->steps.count == 1 && plan->moves) {
+        plan->device->ops->discard(plan->device, plan->replay);
+        plan->replay = NULL;
+        return FG_OK;
     }
     return plan->device->ops->record(plan->device, plan->steps.count, plan->commands, &plan->replay,
                                      error);

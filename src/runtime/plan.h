@@ -51,6 +51,7 @@ typedef struct Plan {
     FGI_LIST(Patch) patches;
     int64_t workspace_offset; /* in the scratch memory */
     bool can_fault;
+    bool moves; /* its addresses have changed, or are expected to */
     Replay *replay;
 } Plan;
 

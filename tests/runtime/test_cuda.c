@@ -113,7 +113,7 @@ static void a_replay_follows_new_addresses(void **state) {
     const DeviceOps *ops = rig.device->ops;
     fg_tensor *other = zeros(rig.context);
     Replay *replay = NULL;
-    EXPECT_OK(ops->record(rig.device, 1, rig.commands, &replay, &error));
+    EXPECT_OK(ops->record(rig.device, 0, rig.commands, &replay, &error));
     assert_null(replay);
     EXPECT_OK(ops->record(rig.device, 2, rig.commands, &replay, &error));
     run(&rig, own, replay);

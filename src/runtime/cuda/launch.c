@@ -241,21 +241,19 @@ void fgi_gpu_discard(Device *device, Replay *replay) {
     free(replay);
 }
 
-static bool gains_by_graph(int count, const Command *commands) {
-    int busy = 0;
-    for (int i = 0; i < count && busy < 2; i++) {
-        const Product *product = commands[i].product;
-        busy += !is_empty(&commands[i]);
-        /* Two levels of batches take several calls. */
-        busy += product && product->batches[0] > 1 && product->batches[1] > 1;
+static bool has_work(int count, const Command *commands) {
+    for (int i = 0; i < count; i++) {
+        if (!is_empty(&commands[i])) {
+            return true;
+        }
     }
-    return busy >= 2;
+    return false;
 }
 
 fg_status fgi_gpu_record(Device *device, int count, const Command *commands, Replay **replay,
                          fg_error **error) {
     Gpu *gpu = (Gpu *)device;
-    if (!*replay && !gains_by_graph(count, commands)) {
+    if (!*replay && !has_work(count, commands)) {
         return FG_OK;
     }
     int previous = 0;

@@ -36,7 +36,7 @@ static const LibrarySymbol symbols[] = {NVRTC_FUNCTIONS(NVRTC_SYMBOL)};
 static const char *const fixed_options[] = {"--std=c++17", "--minimal", "--disable-warnings",
                                             "--modify-stack-limit=false"};
 
-enum { MOST_ARCHS = 128, VARYING_OPTIONS = 4 };
+enum { MOST_ARCHS = 128, VARYING_OPTIONS = 6 };
 
 typedef struct Nvrtc {
     Compiler base;
@@ -120,6 +120,8 @@ static nvrtcResult translate(const Nvrtc *nvrtc, nvrtcProgram program, CompileFl
     int count = FGI_COUNT(fixed_options);
     options[count++] = target;
     options[count++] = flags.fast_math ? "--fmad=true" : "--fmad=false";
+    options[count++] = flags.fast_math ? "--prec-div=false" : "--prec-div=true";
+    options[count++] = flags.fast_math ? "--prec-sqrt=false" : "--prec-sqrt=true";
     if (flags.verbose) {
         options[count++] = "--ptxas-options=-v";
     }
