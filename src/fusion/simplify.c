@@ -143,6 +143,26 @@ static NodeId undo_unit_factor(const Rewriter *rewriter, const Node *node) {
     return NO_NODE;
 }
 
+/* Whether the node compares two i32 values that were widened to i64, as a mask made of iotas does.
+ * Comparing them as they were lets a CPU's vectors hold twice as many. */
+static bool compares_widened(const Rewriter *rewriter, const Node *node, NodeId narrow[2]) {
+    if (fgi_ops[node->op].type_rule != TYPE_COMPARE || node->operand_count != 2) {
+        return false;
+    }
+    for (int i = 0; i < 2; i++) {
+        const Node *cast = fgi_made(rewriter, node->operands[i]);
+        if (cast->op != OP_CAST || cast->dtype != FG_I64) {
+            return false;
+        }
+        narrow[i] = cast->operands[0];
+        if (fgi_made(rewriter, narrow[i])->dtype != FG_I32 ||
+            fgi_made(rewriter, narrow[i])->op == OP_NUMBER) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static NodeId simplify_node(Simplifier *simplifier, Node node) {
     Rewriter *rewriter = &simplifier->rewriter;
     if (is_reshape(node.op)) {
@@ -151,12 +171,15 @@ static NodeId simplify_node(Simplifier *simplifier, Node node) {
     if (!rewriter->context->fuse) {
         return intern(simplifier, &node);
     }
-    NodeId twice[2];
+    NodeId pair[2];
     if (node.op == OP_SQUARE) {
-        twice[0] = twice[1] = node.operands[0];
+        pair[0] = pair[1] = node.operands[0];
         node.op = OP_MUL;
         node.operand_count = 2;
-        node.operands = twice;
+        node.operands = pair;
+    } else if (compares_widened(rewriter, &node, pair)) {
+        node.operands = pair;
+        simplifier->rule_used = true;
     }
     NodeId shorter = undo_cast(rewriter, &node);
     shorter = shorter != NO_NODE ? shorter : undo_unit_factor(rewriter, &node);

@@ -145,12 +145,13 @@ INLINE vf32 fg_reduce_by_ln2(vf32 x, int bias, vu32 *biased) {
     return fg_multiply_add(n, fg_floats(-0x1.7f7d1cp-20f), r);
 }
 
-/* 2^n is applied as two factors, which lets results overflow and become subnormal. */
+/* 2^n is applied as two factors, which lets results overflow and become subnormal. Where the result
+ * is 0 so is a factor, because a product that underflows is slow, and masked scores give many. */
 INLINE vf32 fg_exp_f32(vf32 x) {
     static const f32 terms[] = {1, 0.9999997f, 0.4999915f, 0.16667649f, 0.04189784f, 0.008289558f};
     vu32 biased;
     vf32 r = fg_reduce_by_ln2(fg_clamp_between(x, -110, 89), 2 * 127, &biased);
-    vu32 first = biased >> 1 << 23, second = (biased << 23) - first;
+    vu32 first = biased >> 1 << 23, second = ((biased << 23) - first) & ~(vu32)(x < -104);
     return fg_horner(r, terms, 6, 1) * (vf32)first * (vf32)second;
 }
 
