@@ -75,10 +75,11 @@ static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
 /* ---- Threads ---- */
 
 static void check_thread_counts(const Script *script) {
-    Outcome serial = run_script(open_context("threads=1"), script, FUSED);
+    /* A library repeats its bits only at one thread count. */
+    Outcome serial = run_script(open_context("threads=1 matmul=generated"), script, FUSED);
     static const int counts[] = {2, 7};
     for (int i = 0; i < COUNT(counts); i++) {
-        fg_context *context = open_context(text_of("threads=%d", counts[i]));
+        fg_context *context = open_context(text_of("threads=%d matmul=generated", counts[i]));
         Outcome threaded = run_script(context, script, FUSED);
         set_stage(text_of("%d threads against 1", counts[i]));
         for (int k = 0; k < serial.results.count; k++) {
