@@ -291,7 +291,7 @@ static void print_resident_pass(Printer *p, const Walk *walk, int pass, const in
     name_items(p, carried, "kept");
 }
 
-static void finish_row_reduction(Printer *p, int value, bool first) {
+static void finish_row_reduction(Printer *p, int value) {
     const Schedule *schedule = p->schedule;
     const char *type = fg_dtype_name(fgi_at(p, value)->dtype);
     p->names[value] = fgi_variable(p, value);
@@ -305,11 +305,9 @@ static void finish_row_reduction(Printer *p, int value, bool first) {
     fgi_line(p, "v%d = fg_reduce_row<%d>(v%d, combine%d, warps%d);", value,
              schedule->reducing_threads, value, value, value);
     if (schedule->cluster > 1) {
-        if (first) {
-            fgi_line(p, "fg_ptx_cluster_wait();");
-        }
-        fgi_line(p, "v%d = fg_reduce_cluster(v%d, combine%d, mailbox%d);", value, value, value,
-                 value);
+        fgi_line(p, "__shared__ u64 blocks%d[%d];", value, schedule->cluster);
+        fgi_line(p, "v%d = fg_reduce_cluster<%d>(v%d, combine%d, blocks%d);", value,
+                 schedule->cluster, value, value, value);
     }
 }
 
@@ -327,12 +325,6 @@ static void place_row_threads(Printer *p) {
     const int threads = schedule->reducing_threads;
     const char *outer = axis_names[AXIS_OUTER];
     if (schedule->cluster > 1) {
-        for (int value = 0; value < value_count(p); value++) {
-            if (fgi_at(p, value)->code == CODE_REDUCE) {
-                fgi_line(p, "__shared__ fg_mailbox<%d> mailbox%d;", schedule->cluster, value);
-                fgi_line(p, "fg_open_mailbox(mailbox%d);", value);
-            }
-        }
         fgi_line(p, "fg_ptx_cluster_arrive();");
         define_index(p, outer, "block / %d", schedule->cluster);
         define_index(p, "start", "(block %% %d * %d + threadIdx.x) * %d", schedule->cluster,
@@ -360,7 +352,10 @@ static void print_row(Printer *p) {
     if (schedule->resident) {
         fetch(p, &walk, fetchable(p, fgi_ready_values(p, ON_OUTER | ON_INNER, 0), AXIS_INNER));
     }
-    for (int pass = 0, finished = 0; pass < fgi_pass_count(p->kernel); pass++) {
+    if (schedule->cluster > 1) {
+        fgi_line(p, "fg_ptx_cluster_wait();");
+    }
+    for (int pass = 0; pass < fgi_pass_count(p->kernel); pass++) {
         declare_accumulators(p, pass);
         if (schedule->resident) {
             print_resident_pass(p, &walk, pass, first_passes);
@@ -369,7 +364,7 @@ static void print_row(Printer *p) {
         }
         for (int value = 0; value < value_count(p); value++) {
             if (is_reduction_of(p, value, pass)) {
-                finish_row_reduction(p, value, finished++ == 0);
+                finish_row_reduction(p, value);
             }
         }
         hoist(p, ON_OUTER, pass + 1);

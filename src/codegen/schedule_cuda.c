@@ -85,7 +85,7 @@ static void schedule_pointwise(Arena *arena, const Kernel *kernel, const Target 
     if (is_crowded(kernel, target)) {
         const bool only_writes = loaded_bytes(kernel) == 0;
         schedule->threads = only_writes || kernel->shares_launch ? GPU_BLOCK : SMALL_BLOCK;
-        schedule->items = only_writes ? 2 : items_for(kernel, schedule->lanes, 16, 4);
+        schedule->items = items_for(kernel, schedule->lanes, 16, 4);
         /* Its small operands then stay cached. */
         schedule->streaming = only_writes && count * (16 / lanes) > target->cache_bytes;
     }
@@ -181,7 +181,7 @@ static void schedule_row(Arena *arena, const Kernel *kernel, const Target *targe
     }
     const int least = schedule->cluster > 1 ? 1
                       : length > SHORT_ROW && is_crowded(kernel, target) && !kernel->shares_launch
-                          ? 2 * WARP
+                          ? SMALL_BLOCK
                           : GPU_BLOCK;
     schedule->threads = (int)fgi_max(least, schedule->reducing_threads);
     schedule->blocks = fgi_ceil_div(kernel->domain.extents[AXIS_OUTER],

@@ -142,83 +142,42 @@ INLINE T fg_reduce_row(T value, Combine combine, T *shared) {
                                     combine);
 }
 
-/* Orders no memory, and so costs no fence. */
 INLINE void fg_ptx_cluster_arrive() {
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
 }
 
 INLINE void fg_ptx_cluster_wait() {
-    asm volatile("barrier.cluster.wait;" ::: "memory");
+    asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 }
 
-/* Sets up a shared barrier that opens once so many bytes have been sent to it. */
-INLINE void fg_ptx_cluster_expect(u64 *barrier, u32 bytes) {
-    asm volatile("{ .reg .b64 own;\n"
-                 "cvta.to.shared.u64 own, %0;\n"
-                 "mbarrier.init.shared::cta.b64 [own], 1;\n"
-                 "mbarrier.arrive.expect_tx.shared::cta.b64 _, [own], %1;\n"
-                 "fence.mbarrier_init.release.cluster; }"
+/* Writes a shared variable of the cluster's block with that rank. */
+INLINE void fg_ptx_cluster_store(u32 *shared_address, u32 rank, u32 value) {
+    asm volatile("{ .reg .b64 remote;\n"
+                 "mapa.u64 remote, %0, %1;\n"
+                 "st.u32 [remote], %2; }"
                  :
-                 : "l"(barrier), "r"(bytes)
+                 : "l"(shared_address), "r"(rank), "r"(value)
                  : "memory");
 }
 
-/* Writes a shared variable of the cluster's block with that rank, and tells its barrier. */
-INLINE void fg_ptx_cluster_send(u64 *slot, u64 *barrier, u32 rank, u64 value) {
-    asm volatile("{ .reg .b64 wide; .reg .b32 slot, barrier;\n"
-                 "cvta.to.shared.u64 wide, %0; cvt.u32.u64 slot, wide;\n"
-                 "cvta.to.shared.u64 wide, %1; cvt.u32.u64 barrier, wide;\n"
-                 "mapa.shared::cluster.u32 slot, slot, %2;\n"
-                 "mapa.shared::cluster.u32 barrier, barrier, %2;\n"
-                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64"
-                 " [slot], %3, [barrier]; }"
-                 :
-                 : "l"(slot), "l"(barrier), "r"(rank), "l"(value)
-                 : "memory");
-}
-
-INLINE void fg_ptx_cluster_receive(u64 *barrier) {
-    for (u32 open = 0; !open;) {
-        asm volatile("{ .reg .b64 own; .reg .pred done;\n"
-                     "cvta.to.shared.u64 own, %1;\n"
-                     "mbarrier.try_wait.parity.shared::cta.b64 done, [own], 0;\n"
-                     "selp.u32 %0, 1, 0, done; }"
-                     : "=r"(open)
-                     : "l"(barrier)
-                     : "memory");
-    }
-}
-
-/* Where the blocks of a cluster leave their results for one of them. Messages cost far less than a
- * cluster barrier, whose fence waits for every store in flight. */
-template <int BLOCKS>
-struct fg_mailbox {
-    u64 barrier;
-    u64 slots[BLOCKS];
-};
-
-/* A cluster barrier must come between this and the first message. */
-template <int BLOCKS>
-INLINE void fg_open_mailbox(fg_mailbox<BLOCKS> &mailbox) {
-    if (threadIdx.x == 0) {
-        fg_ptx_cluster_expect(&mailbox.barrier, sizeof mailbox.slots);
-    }
-}
-
-/* Over the blocks of a cluster, each of which has its own result in `value`. */
+/* Over the blocks of a cluster, each of which has its own result in `value`. A barrier must have
+ * shown that all have started. */
 template <int BLOCKS, typename T, typename Combine>
-INLINE T fg_reduce_cluster(T value, Combine combine, fg_mailbox<BLOCKS> &mailbox) {
+INLINE T fg_reduce_cluster(T value, Combine combine, u64 *shared) {
     if (threadIdx.x < BLOCKS) {
         union {
-            u64 word;
+            u32 words[2];
             T value;
         } own = {};
         own.value = value;
-        fg_ptx_cluster_send(&mailbox.slots[blockIdx.x % BLOCKS], &mailbox.barrier, threadIdx.x,
-                            own.word);
+        for (u32 word = 0; word * 4 < sizeof(T); word++) {
+            fg_ptx_cluster_store((u32 *)&shared[blockIdx.x % BLOCKS] + word, threadIdx.x,
+                                 own.words[word]);
+        }
     }
-    fg_ptx_cluster_receive(&mailbox.barrier);
-    return fg_reduce_warp<1, BLOCKS>(fg_from_bits(T, mailbox.slots[threadIdx.x % BLOCKS]), combine);
+    fg_ptx_cluster_arrive();
+    fg_ptx_cluster_wait();
+    return fg_reduce_warp<1, BLOCKS>(*(const T *)&shared[threadIdx.x % BLOCKS], combine);
 }
 
 /* One buffer for all the column reductions of a launch. */

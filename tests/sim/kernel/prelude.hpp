@@ -106,20 +106,6 @@ static inline SIM_UNWATCHED void fg_ptx_cluster_store(unsigned *address, unsigne
                                                       unsigned value) {
     sim_host->cluster_store(address, rank, value);
 }
-// Messages between the blocks of a cluster. Every block sends before it receives, so a cluster
-// barrier stands in for the count of bytes.
-static inline void fg_ptx_cluster_expect(unsigned long long *barrier, unsigned bytes) {
-    *barrier = bytes;
-}
-static inline void fg_ptx_cluster_send(unsigned long long *slot, unsigned long long *,
-                                       unsigned rank, unsigned long long value) {
-    fg_ptx_cluster_store((unsigned *)slot, rank, (unsigned)value);
-    fg_ptx_cluster_store((unsigned *)slot + 1, rank, (unsigned)(value >> 32));
-}
-static inline void fg_ptx_cluster_receive(unsigned long long *) {
-    fg_ptx_cluster_arrive();
-    fg_ptx_cluster_wait();
-}
 static inline void fg_ptx_store_streaming(void *to, unsigned a, unsigned b, unsigned c,
                                           unsigned d) {
     struct alignas(16) Packet {
