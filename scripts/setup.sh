@@ -25,7 +25,8 @@ have() {
     g++) command -v g++ || command -v c++ ;;
     libc6-dev) "$(c_compiler)" -E -x c - <<<'#include <stdio.h>' ;;
     libomp-dev) clang -fopenmp -E -x c - <<<'#include <omp.h>' ;;
-    libopenblas-openmp-dev) "$(c_compiler)" -E -x c - <<<'#include <cblas.h>' ;;
+    # The slow reference BLAS brings a cblas.h too, so look for a header that only OpenBLAS has.
+    libopenblas-openmp-dev) "$(c_compiler)" -E -x c - <<<'#include <openblas_config.h>' ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
