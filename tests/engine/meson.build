@@ -1,6 +1,7 @@
 # The conformance suite. Each device program runs once on each device, in the suite `device` and in
 # one of `cpu`, `reference`, `cuda` (the simulator) and `gpu` (a real one).
 
+random_sources = files('random_check.c', 'random_gradient.c', 'random_graph.c', 'random_sizes.c')
 engine_sources = {
   'cases': files(
     'cases_elementwise.c',
@@ -19,7 +20,7 @@ engine_sources = {
     'ops_shaped.c',
     'test_ops.c',
   ),
-  'random': files('random_check.c', 'random_graph.c', 'test_random.c'),
+  'random': random_sources + files('test_random.c'),
   'api': files(
     'api_binding.c',
     'api_costs.c',
@@ -54,11 +55,7 @@ foreach name, sources : engine_sources
   }
 endforeach
 
-soak_program = executable(
-  'soak',
-  files('random_check.c', 'random_graph.c', 'soak.c'),
-  dependencies: support_dep,
-)
+soak_program = executable('soak', random_sources, 'soak.c', dependencies: support_dep)
 if get_option('b_sanitize') == 'none'
   test(
     'soak_shrinks',

@@ -22,6 +22,7 @@ typedef struct Generator {
     Text text;
     FGI_LIST(Value) values;
     int64_t most_elements;
+    bool mostly_floats;
 } Generator;
 
 static int64_t below(Generator *generator, int64_t limit) {
@@ -43,6 +44,9 @@ static const char *list_text(int count, const int64_t *numbers) {
 }
 
 static fg_dtype pick_type(Generator *generator) {
+    if (generator->mostly_floats) {
+        return (fg_dtype)(FG_F16 + below(generator, FG_F64 - FG_F16 + 1));
+    }
     return one_in(generator, 3) ? FG_F32 : (fg_dtype)(FG_BOOL + below(generator, FG_F64));
 }
 
@@ -62,15 +66,20 @@ static void note_uses(Generator *generator, const char *statement) {
     }
 }
 
-/* Names are of one length, so that none is the start of another. */
-static const char *name_of(int number) {
+const char *value_name(int number) {
     return text_of("v%03d", number);
+}
+
+const char *statement_text(const char *names, const char *expression, const Node *result) {
+    return text_of("%s = %s # %s%s\n", names, expression,
+                   fgi_type_text(result->dtype, result->shape, NULL).chars,
+                   depends_on_order(result) ? " ordered" : "");
 }
 
 static bool try_statement(Generator *generator, int results, const char *expression) {
     int first = generator->values.count;
-    const char *names =
-        results == 2 ? text_of("%s, %s", name_of(first), name_of(first + 1)) : name_of(first);
+    const char *names = results == 2 ? text_of("%s, %s", value_name(first), value_name(first + 1))
+                                     : value_name(first);
     const char *statement = text_of("%s = %s\n", names, expression);
     Graph graph = {.arena = fgi_arena_child(test_arena())};
     const char *text = text_of("%s%soutput %s\n", fgi_text(&generator->text), statement, names);
@@ -86,14 +95,12 @@ static bool try_statement(Generator *generator, int results, const char *express
                 fgi_count(first_result->shape) <= generator->most_elements;
     if (kept) {
         note_uses(generator, statement);
-        /* The comment is for scripts/shrink.py. */
-        fgi_text_add(&generator->text, "%s = %s # %s%s\n", names, expression,
-                     fgi_type_text(first_result->dtype, first_result->shape, NULL).chars,
-                     depends_on_order(first_result) ? " ordered" : "");
+        fgi_text_add(&generator->text, "%s", statement_text(names, expression, first_result));
     }
     for (int i = 0; kept && i < results; i++) {
         const Node *node = fgi_node(&graph, graph.outputs.items[i]);
-        Value value = {name_of(first + i), node->dtype, fgi_copy_shape(test_arena(), node->shape),
+        Value value = {value_name(first + i), node->dtype,
+                       fgi_copy_shape(test_arena(), node->shape),
                        .wanted = fgi_ops[node->op].shape_rule != SHAPE_LEAF,
                        .ordered = depends_on_order(node)};
         FGI_PUSH(test_arena(), generator->values, value);
@@ -110,7 +117,7 @@ static const char *add_leaf(Generator *generator, const char *role, fg_dtype dty
     const char *leaf =
         text_of("%s %s%s%s", role, fg_dtype_name(dtype), list_text(shape.rank, shape.dims), fill);
     EXPECT(try_statement(generator, 1, leaf), "the declaration was refused");
-    return name_of(generator->values.count - 1);
+    return value_name(generator->values.count - 1);
 }
 
 /* A new leaf that broadcasts to x. */
@@ -442,10 +449,12 @@ Script *seeded_script(const char *text, uint64_t seed) {
     return script;
 }
 
-Script *random_script(uint64_t seed, int ops, bool large) {
+Script *random_script(uint64_t seed, int ops, GraphKind kind) {
+    const bool large = kind == LARGE_GRAPH;
     Generator generator = {.random = {seed << 32},
                            .text = {.arena = test_arena()},
-                           .most_elements = large ? 700000 : 20000};
+                           .most_elements = large ? 700000 : 20000,
+                           .mostly_floats = kind == FLOAT_GRAPH};
     set_stage("making a graph");
     fgi_text_add(&generator.text, "fusegraph 1\n# seed %" PRIu64 "\n", seed);
     int64_t dims[MOST_RANK];

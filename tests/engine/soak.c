@@ -10,15 +10,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* So often a graph is large enough for threads, split reductions and tiles. */
-enum { LARGE_EVERY = 25 };
+/* One graph in so many is large enough for threads, split reductions and tiles; one is a gradient.
+ */
+enum { LARGE_EVERY = 25, GRADIENT_EVERY = 10 };
 
 static const char *replayed;
 
 static Script *script_of(void **state) {
     const uint64_t seed = (uintptr_t)*state;
-    return replayed ? seeded_script(read_text(replayed), seed)
-                    : random_script(seed, 6 + (int)(seed % 11), seed % LARGE_EVERY == 0);
+    if (replayed) {
+        return seeded_script(read_text(replayed), seed);
+    }
+    if (seed % GRADIENT_EVERY == 1) {
+        return random_gradient_script(seed, 3 + (int)(seed % 7));
+    }
+    return random_script(seed, 6 + (int)(seed % 11), seed % LARGE_EVERY ? ANY_GRAPH : LARGE_GRAPH);
 }
 
 static void check(void **state) {

@@ -9,7 +9,11 @@ static uint64_t seed_of(int round) {
 
 static void a_random_graph_gives_the_same_bits_in_every_mode(void **state) {
     uint64_t seed = seed_of((int)(intptr_t)*state);
-    check_every_mode(random_script(seed, 6 + (int)(seed % 10), false));
+    check_every_mode(random_script(seed, 6 + (int)(seed % 10), ANY_GRAPH));
+}
+
+static void a_random_gradient_gives_the_same_bits_in_every_mode(void **state) {
+    check_every_mode(random_gradient_script(seed_of((int)(intptr_t)*state), 4));
 }
 
 static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
@@ -19,8 +23,10 @@ static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
     int empty = 0;
     int scalar = 0;
     int assigns = 0;
+    int resized = 0;
     for (uint64_t seed = 1; seed <= 300; seed++) {
-        const Graph *graph = &random_script(seed, 12, false)->graph;
+        const Script *script = random_script(seed, 12, ANY_GRAPH);
+        const Graph *graph = &script->graph;
         for (NodeId id = 0; id < graph->nodes.count; id++) {
             const Node *node = fgi_node(graph, id);
             ops[node->op] = types[node->dtype] = true;
@@ -28,6 +34,7 @@ static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
             scalar += node->shape.rank == 0 && node->operand_count > 0;
         }
         assigns += graph->assigns.count;
+        resized += seed <= 50 && resized_script(script);
         release_test_memory();
     }
     for (Op op = 0; op < OP_COUNT; op++) {
@@ -38,6 +45,7 @@ static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
         EXPECT(types[dtype], "no graph has %s", fg_dtype_name(dtype));
     }
     assert_true(empty > 0 && scalar > 0 && assigns > 0);
+    EXPECT(resized >= 25, "only %d of 50 graphs can change a size", resized);
 }
 
 /* ---- Threads ---- */
@@ -57,7 +65,7 @@ static void check_thread_counts(const Script *script) {
 }
 
 static void a_large_random_graph_ignores_the_thread_count(void **state) {
-    Script *script = random_script(seed_of((int)(intptr_t)*state), 8, true);
+    Script *script = random_script(seed_of((int)(intptr_t)*state), 8, LARGE_GRAPH);
     check_thread_counts(script);
     check_mode(script, FUSED);
 }
@@ -110,6 +118,7 @@ int main(int argc, char **argv) {
         graphs = 200;
     }
     add_rounds("random_graph", a_random_graph_gives_the_same_bits_in_every_mode, graphs);
+    add_rounds("random_gradient", a_random_gradient_gives_the_same_bits_in_every_mode, graphs / 8);
     if (device_is("cpu")) {
         add_rounds("large_random_graph", a_large_random_graph_ignores_the_thread_count, 4);
         ADD_TABLE(a_sum_ignores_the_thread_count, sums);

@@ -1,10 +1,10 @@
 /* Graph text with values for its inputs, run fused, unfused or eagerly. */
 #include "support/script.h"
 
+#include "base/number_text.h"
 #include "formats/formats.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,13 +107,21 @@ fg_program *compile_text(fg_context *context, const char *text, const char *sett
     return own_program(MUST(fg_compile(graph, options, &failure)));
 }
 
+static void set_sizes(fg_program *program, const Script *script, const int64_t *sizes) {
+    const Names *dims = &script->graph.dim_names;
+    for (int i = 0; i < dims->list.count; i++) {
+        MUST(fg_program_set_dim(program, dims->list.items[i], sizes[i], &failure));
+    }
+}
+
 fg_program *compile_script(fg_context *context, const Script *script, const char *settings) {
     settings = text_of("%s %s", settings ? settings : "", script->settings ? script->settings : "");
     fg_program *program = compile_text(context, script->text, settings);
-    const Names *dims = &script->graph.dim_names;
-    for (int i = 0; i < dims->list.count; i++) {
-        MUST(fg_program_set_dim(program, dims->list.items[i], script->sizes[i], &failure));
+    if (script->earlier_sizes) {
+        set_sizes(program, script, script->earlier_sizes);
+        MUST(fg_program_prepare(program, &failure));
     }
+    set_sizes(program, script, script->sizes);
     return program;
 }
 
@@ -251,14 +259,8 @@ static Outcome run_compiled(fg_context *context, const Script *script, const cha
 
 /* ---- Eager mode ---- */
 
-static void print_number(Text *text, Number number) {
-    if (number.kind == NUMBER_SIGNED) {
-        fgi_text_add(text, "%" PRId64, number.integer);
-    } else if (number.kind == NUMBER_UNSIGNED) {
-        fgi_text_add(text, "%" PRIu64, number.natural);
-    } else {
-        fgi_text_add(text, "%.17e", isnan(number.real) ? NAN : number.real);
-    }
+const char *number_text(Number number) {
+    return text_of("%s", fgi_number_text(number, FG_F64).chars);
 }
 
 static void print_attribute(Text *text, AttributeKind kind, const Attribute *attribute) {
@@ -273,11 +275,11 @@ static void print_attribute(Text *text, AttributeKind kind, const Attribute *att
         }
         fgi_text_add(text, "]");
     } else {
-        print_number(text, attribute->number);
+        fgi_text_add(text, "%s", number_text(attribute->number));
     }
 }
 
-static const char *attributes_text(const Node *node) {
+const char *attributes_text(const Node *node) {
     Text text = {.arena = test_arena()};
     for (int i = 0; i < fgi_attribute_count(node->op); i++) {
         const AttributeInfo *info = &fgi_ops[node->op].attributes[i];

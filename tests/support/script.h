@@ -9,11 +9,12 @@ typedef enum Mode { FUSED, UNFUSED, EAGER, MODE_COUNT } Mode;
 
 typedef struct Script {
     const char *text;
-    Graph graph;          /* with concrete shapes */
-    const int64_t *sizes; /* of its named dimensions */
-    Arrays inputs;        /* for its inputs, and for parameters that start unset */
-    const char *settings; /* more options for each compile, or NULL */
-    bool misaligned;      /* bind memory that starts off a vector boundary, between guard bytes */
+    Graph graph;                  /* with concrete shapes */
+    const int64_t *sizes;         /* of its named dimensions */
+    const int64_t *earlier_sizes; /* if not NULL, each program is prepared for these first */
+    Arrays inputs;                /* for its inputs, and for parameters that start unset */
+    const char *settings;         /* more options for each compile, or NULL */
+    bool misaligned; /* bind memory that starts off a vector boundary, between guard bytes */
 } Script;
 
 typedef struct Outcome {
@@ -28,6 +29,11 @@ Script *read_script(const char *text, const char *sizes);
 Script *script_with_inputs(const char *inputs, const char *statements);
 Array *input_of(Script *script, const char *name);
 void randomise_inputs(Script *script, uint64_t seed, double low, double high);
+
+/* The attributes that a node was given, as graph text has them; NULL if there are none. */
+const char *attributes_text(const Node *node);
+/* A number as graph text has it, with every bit. */
+const char *number_text(Number number);
 
 /* Compiles statements for a context. The program is freed when the test ends. */
 fg_program *compile_text(fg_context *context, const char *text, const char *settings);
