@@ -18,6 +18,7 @@ sources = files(
   'graph/graph.c',
   'graph/op.c',
   'graph/shape_rules.c',
+  'graph/shape_rules_movement.c',
   'graph/specialise.c',
   'graph/type_rules.c',
   'graph/verify.c',

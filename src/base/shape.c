@@ -23,6 +23,15 @@ bool fgi_same_shape(Shape a, Shape b) {
            (a.rank == 0 || memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0);
 }
 
+bool fgi_may_broadcast_to(Shape from, Shape to) {
+    bool fits = from.rank <= to.rank;
+    for (int back = 1; fits && back <= from.rank; back++) {
+        const int64_t extent = from.dims[from.rank - back];
+        fits = extent == 1 || fgi_may_be_equal(extent, to.dims[to.rank - back]);
+    }
+    return fits;
+}
+
 Shape fgi_copy_shape(Arena *arena, Shape shape) {
     return (Shape){shape.rank, fgi_copy(arena, shape.dims, (size_t)shape.rank, sizeof(int64_t))};
 }

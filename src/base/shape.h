@@ -26,6 +26,11 @@ static inline bool fgi_is_symbolic(int64_t extent) {
     return extent == FG_DIM_UNKNOWN || fgi_is_named(extent);
 }
 
+/* Whether two extents are equal, or may be once named dimensions have sizes. */
+static inline bool fgi_may_be_equal(int64_t a, int64_t b) {
+    return a == b || fgi_is_symbolic(a) || fgi_is_symbolic(b);
+}
+
 /* It borrows its extents. */
 typedef struct Shape {
     int rank;
@@ -35,6 +40,8 @@ typedef struct Shape {
 /* The elements of a checked shape, or FG_DIM_UNKNOWN. */
 int64_t fgi_count(Shape shape);
 bool fgi_same_shape(Shape a, Shape b);
+/* Whether `from` broadcasts to `to`, or may once named dimensions have sizes. */
+bool fgi_may_broadcast_to(Shape from, Shape to);
 Shape fgi_copy_shape(Arena *arena, Shape shape);
 /* Checks the type, the rank, each extent and the size. Symbolic extents pass only if `dim_names` is
  * given and has them. */

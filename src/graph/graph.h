@@ -98,7 +98,7 @@ fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *
 fg_status fgi_graph_output(Graph *graph, const char *name, NodeId value, fg_error **error);
 fg_status fgi_graph_assign(Graph *graph, NodeId parameter, NodeId value, fg_error **error);
 
-/* ---- Type and shape rules (type_rules.c, shape_rules.c) ---- */
+/* ---- Type and shape rules (type_rules.c, shape_rules*.c) ---- */
 
 /* Sets a node's dtype, working type and shape from its operands and attributes. The shape may be an
  * operand's, or lie in `dims`. */
@@ -107,7 +107,7 @@ fg_status fgi_infer(const Graph *graph, Node *node, int64_t dims[FG_MAX_RANK], f
  * computes in f32; for a bare number in such arithmetic this is f32 already. */
 fg_dtype fgi_operand_type(const Graph *graph, const Node *node, int index);
 
-/* ---- Reading the attributes of a node whose shapes are concrete (shape_rules.c) ---- */
+/* ---- Reading the attributes of a node whose shapes are concrete (shape_rules*.c) ---- */
 
 /* A valid axis, counted from the front. */
 static inline int fgi_axis(int64_t axis, int rank) {

@@ -27,9 +27,4 @@ fg_status fgi_check_assign(const Graph *graph, const Node *parameter, const Node
 /* A node's type and shape, or the digits of a bare number. */
 TypeText fgi_node_text(const Graph *graph, const Node *node);
 
-/* Whether two extents are equal, or may be once named dimensions have sizes. */
-static inline bool fgi_may_be_equal(int64_t a, int64_t b) {
-    return a == b || fgi_is_symbolic(a) || fgi_is_symbolic(b);
-}
-
 #endif

@@ -20,15 +20,10 @@ static inline void require_shape(Importer *im, NodeId x, const char *name, Shape
             name, TYPE_TEXT(im, x), SHAPE_TEXT(shape));
 }
 static inline void require_broadcast(Importer *im, NodeId x, const char *name, Shape shape) {
-    const Shape own = shape_of(im, x);
-    bool fits = own.rank <= shape.rank;
-    for (int back = 1; fits && back <= own.rank; back++) {
-        const int64_t extent = own.dims[own.rank - back];
-        fits = extent == 1 || extent == shape.dims[shape.rank - back];
-    }
-    REQUIRE(im, fits, "%s is %s, which does not broadcast to %s", name, TYPE_TEXT(im, x),
-            SHAPE_TEXT(shape));
+    REQUIRE(im, fgi_may_broadcast_to(shape_of(im, x), shape),
+            "%s is %s, which does not broadcast to %s", name, TYPE_TEXT(im, x), SHAPE_TEXT(shape));
 }
+
 static inline void require_rank(Importer *im, NodeId x, const char *name, int least, int most) {
     const int rank = rank_of(im, x);
     REQUIRE(im, rank >= least, "%s is %s, but needs %d axes%s", name, TYPE_TEXT(im, x), least,
