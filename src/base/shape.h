@@ -39,6 +39,14 @@ typedef struct Shape {
 
 /* The elements of a checked shape, or FG_DIM_UNKNOWN. */
 int64_t fgi_count(Shape shape);
+/* The same for the axes from `start` up to, and without, `end`; 1 if there are none. */
+static inline int64_t fgi_count_between(Shape shape, int start, int end) {
+    return start < end ? fgi_count((Shape){end - start, shape.dims + start}) : 1;
+}
+/* The elements that one step along an axis passes over. */
+static inline int64_t fgi_stride(Shape shape, int axis) {
+    return fgi_count_between(shape, axis + 1, shape.rank);
+}
 bool fgi_same_shape(Shape a, Shape b);
 /* Whether `from` broadcasts to `to`, or may once named dimensions have sizes. */
 bool fgi_may_broadcast_to(Shape from, Shape to);

@@ -159,7 +159,7 @@ static NodeId mean(Rewriter *r, NodeId x, unsigned axes) {
 static NodeId position_of(Rewriter *r, Op extreme, NodeId x, unsigned axes) {
     const Shape shape = shape_of(r, x);
     const int axis = __builtin_ctz(axes);
-    const fg_dtype dtype = shape.dims[axis] < INT32_MAX ? FG_I32 : FG_I64;
+    const fg_dtype dtype = fgi_position_type(shape.dims[axis] + 1);
     NodeId found = binary(r, OP_EQUAL, x, reduce(r, extreme, x, axes));
     if (fgi_is_float(type_of(r, x))) {
         found = binary(r, OP_LOGICAL_OR, found, unary(r, OP_IS_NAN, x));
@@ -251,7 +251,7 @@ static NodeId expand_concat(Rewriter *r, const Node *node) {
 
 static NodeId expand_iota(Rewriter *r, const Node *node) {
     const int axis = fgi_axis(node->attributes[IOTA_AXIS].number.integer, node->shape.rank);
-    const fg_dtype counter = node->shape.dims[axis] <= INT32_MAX ? FG_I32 : FG_I64;
+    const fg_dtype counter = fgi_position_type(node->shape.dims[axis]);
     return cast(r, iota(r, node->shape, axis, counter), node->dtype);
 }
 

@@ -118,7 +118,7 @@ static NodeId uniform(Rewriter *r, const Node *node, int first, int64_t stream, 
     const NodeId name = fgi_emit_fill(r, FG_U64, (Shape){0}, fgi_integer(stream));
     const NodeId key = ternary(r, OP_PHILOX, name, number(r, name, 0), seed);
     const int64_t count = fgi_count(node->shape);
-    const NodeId counter = iota(r, (Shape){1, &count}, 0, count <= INT32_MAX ? FG_I32 : FG_I64);
+    const NodeId counter = iota(r, (Shape){1, &count}, 0, fgi_position_type(count));
     const NodeId bits = ternary(r, OP_PHILOX, cast(r, counter, FG_U64), step, key);
 
     const int digits = dtype == FG_F16 ? 11 : dtype == FG_BF16 ? 8 : dtype == FG_F32 ? 24 : 53;

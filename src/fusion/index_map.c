@@ -1,14 +1,6 @@
 /* The index map of each primitive. */
 #include "fusion/index_map.h"
 
-static int64_t product(Shape shape, int from, int to) {
-    return fgi_count((Shape){to - from, shape.dims + from});
-}
-
-static int64_t stride_of(Shape shape, int axis) {
-    return product(shape, axis + 1, shape.rank);
-}
-
 /* The middle digit of an element's number, when the digits have these extents. */
 static const Index *digit(IndexPool *pool, int64_t above, int64_t extent, int64_t below,
                           const Index *element) {
@@ -20,7 +12,8 @@ static const Index *digit(IndexPool *pool, int64_t above, int64_t extent, int64_
 }
 
 const Index *fgi_coordinate(IndexPool *pool, Shape shape, int axis, const Index *element) {
-    return digit(pool, product(shape, 0, axis), shape.dims[axis], stride_of(shape, axis), element);
+    return digit(pool, fgi_count_between(shape, 0, axis), shape.dims[axis], fgi_stride(shape, axis),
+                 element);
 }
 
 static Layout broadcast_layout(Shape result, Shape operand) {
@@ -28,18 +21,16 @@ static Layout broadcast_layout(Shape result, Shape operand) {
     for (int axis = 0; axis < result.rank; axis++) {
         const int own = axis - (result.rank - operand.rank);
         const bool repeated = own < 0 || operand.dims[own] == 1;
-        fgi_layout_add(&layout, result.dims[axis], repeated ? 0 : stride_of(operand, own));
+        fgi_layout_add(&layout, result.dims[axis], repeated ? 0 : fgi_stride(operand, own));
     }
     return layout;
 }
 
 static Layout transpose_layout(const Node *node, Shape operand) {
-    const Attribute *perm = &node->attributes[0];
     Layout layout = {0};
     for (int axis = 0; axis < operand.rank; axis++) {
-        const int from =
-            perm->given ? fgi_axis(perm->ints[axis], operand.rank) : operand.rank - 1 - axis;
-        fgi_layout_add(&layout, operand.dims[from], stride_of(operand, from));
+        const int from = fgi_transposed_axis(node, axis, operand.rank);
+        fgi_layout_add(&layout, operand.dims[from], fgi_stride(operand, from));
     }
     return layout;
 }
@@ -51,7 +42,7 @@ static Layout slice_layout(const Graph *graph, const Node *node, Shape operand) 
     Layout layout = {0};
     for (int axis = 0; axis < operand.rank; axis++) {
         const int64_t extent = node->shape.dims[axis];
-        const int64_t stride = stride_of(operand, axis);
+        const int64_t stride = fgi_stride(operand, axis);
         layout.start += starts[axis] * stride;
         fgi_layout_add(&layout, extent, extent > 1 ? steps[axis] * stride : 0);
     }
@@ -70,7 +61,7 @@ static void map_window(IndexPool *pool, Shape result, Shape operand, const int64
     for (int axis = 0; axis < result.rank; axis++) {
         const int64_t extent = operand.dims[axis];
         const bool whole = extent == result.dims[axis];
-        fgi_layout_add(&whole_axes, result.dims[axis], whole ? stride_of(operand, axis) : 0);
+        fgi_layout_add(&whole_axes, result.dims[axis], whole ? fgi_stride(operand, axis) : 0);
         if (whole) {
             continue;
         }
@@ -83,7 +74,7 @@ static void map_window(IndexPool *pool, Shape result, Shape operand, const int64
         if (position->low < 0 || position->high >= extent) {
             mapping->conditions[mapping->condition_count++] = (Condition){position, extent};
         }
-        offset = fgi_index_sum(pool, offset, stride_of(operand, axis),
+        offset = fgi_index_sum(pool, offset, fgi_stride(operand, axis),
                                fgi_index_bounded(pool, position, extent));
     }
     mapping->offset = fgi_index_sum(pool, offset, 1, fgi_index_through(pool, &whole_axes, element));
@@ -119,8 +110,8 @@ void fgi_map_operand(IndexPool *pool, const Graph *graph, const Node *node, int 
     case OP_GATHER: {
         const Shape table = fgi_operand(graph, node, 0)->shape;
         const int axis = gather_axis(graph, node);
-        mapping->offset =
-            digit(pool, product(table, 0, axis), fgi_count(shape), stride_of(table, axis), element);
+        mapping->offset = digit(pool, fgi_count_between(table, 0, axis), fgi_count(shape),
+                                fgi_stride(table, axis), element);
         return;
     }
     case OP_TRANSPOSE:
@@ -143,9 +134,9 @@ const Index *fgi_map_gathered(IndexPool *pool, const Graph *graph, const Node *g
                               const Index *element, const Index *position) {
     const Shape table = fgi_operand(graph, gather, 0)->shape;
     const int axis = gather_axis(graph, gather);
-    const int64_t stride = stride_of(table, axis);
+    const int64_t stride = fgi_stride(table, axis);
     Layout layout = {0};
-    fgi_layout_add(&layout, product(table, 0, axis), table.dims[axis] * stride);
+    fgi_layout_add(&layout, fgi_count_between(table, 0, axis), table.dims[axis] * stride);
     fgi_layout_add(&layout, fgi_count(fgi_operand(graph, gather, 1)->shape), 0);
     fgi_layout_add(&layout, stride, 1);
     return fgi_index_sum(pool, fgi_index_through(pool, &layout, element), stride, position);
@@ -153,9 +144,9 @@ const Index *fgi_map_gathered(IndexPool *pool, const Graph *graph, const Node *g
 
 const Index *fgi_map_piece(IndexPool *pool, const Node *concat, const Node *piece, int64_t start,
                            const Index *element) {
-    Layout layout = {.start = start * stride_of(concat->shape, fgi_concat_axis(concat))};
+    Layout layout = {.start = start * fgi_stride(concat->shape, fgi_concat_axis(concat))};
     for (int axis = 0; axis < piece->shape.rank; axis++) {
-        fgi_layout_add(&layout, piece->shape.dims[axis], stride_of(concat->shape, axis));
+        fgi_layout_add(&layout, piece->shape.dims[axis], fgi_stride(concat->shape, axis));
     }
     return fgi_index_through(pool, &layout, element);
 }

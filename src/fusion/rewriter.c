@@ -105,12 +105,5 @@ NodeId fgi_emit_reshape(Rewriter *rewriter, NodeId x, Shape shape) {
 }
 
 Attribute fgi_axes_attribute(Rewriter *rewriter, unsigned axes) {
-    int64_t *list = FGI_NEW(rewriter->scratch, int64_t, __builtin_popcount(axes));
-    int count = 0;
-    for (int axis = 0; axis < FG_MAX_RANK; axis++) {
-        if (axes >> axis & 1) {
-            list[count++] = axis;
-        }
-    }
-    return fgi_list_attribute(count, list);
+    return fgi_list_axes(axes, FGI_NEW(rewriter->scratch, int64_t, __builtin_popcount(axes)));
 }

@@ -96,11 +96,9 @@ static bool is_reshape(Op op) {
 /* Whether a transpose moves only axes of extent 1, if any, and so is a reshape. */
 static bool keeps_order(const Rewriter *rewriter, const Node *transpose) {
     const Shape shape = fgi_made(rewriter, transpose->operands[0])->shape;
-    const Attribute *perm = &transpose->attributes[0];
     int last = -1;
     for (int axis = 0; axis < shape.rank; axis++) {
-        const int from =
-            perm->given ? fgi_axis(perm->ints[axis], shape.rank) : shape.rank - 1 - axis;
+        const int from = fgi_transposed_axis(transpose, axis, shape.rank);
         if (shape.dims[from] != 1) {
             if (from < last) {
                 return false;

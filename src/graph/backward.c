@@ -58,14 +58,8 @@ NodeId fgi_backward_reshape(Backward *b, NodeId x, Shape shape) {
 
 NodeId fgi_backward_reduce(Backward *b, Op op, NodeId x, unsigned axes) {
     int64_t list[FG_MAX_RANK];
-    int count = 0;
-    for (int axis = 0; axis < FG_MAX_RANK; axis++) {
-        if (axes >> axis & 1) {
-            list[count++] = axis;
-        }
-    }
-    const Attribute attributes[] = {fgi_list_attribute(count, list), fgi_int_attribute(true)};
-    return count ? fgi_backward_op(b, op, 1, &x, attributes) : x;
+    const Attribute attributes[] = {fgi_list_axes(axes, list), fgi_int_attribute(true)};
+    return axes ? fgi_backward_op(b, op, 1, &x, attributes) : x;
 }
 
 NodeId fgi_backward_operand(Backward *b, int index) {

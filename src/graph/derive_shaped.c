@@ -22,19 +22,7 @@ static int axis_attribute(const Backward *b) {
     return fgi_axis(b->node.attributes[0].number.integer, operand_shape(b, 0).rank);
 }
 
-/* The elements that one step along an axis passes over. */
-static int64_t inner_count(Shape shape, int axis) {
-    return fgi_count((Shape){shape.rank - axis - 1, shape.dims + axis + 1});
-}
-
 /* ---- Transposition ---- */
-
-/* Which of its operand's axes is a transpose's axis `axis`. */
-static int source_axis(const Node *transpose, int axis) {
-    const Attribute *perm = &transpose->attributes[0];
-    const int rank = transpose->shape.rank;
-    return perm->given ? fgi_axis(perm->ints[axis], rank) : rank - 1 - axis;
-}
 
 static NodeId permute(Backward *b, NodeId x, const Extents *perm) {
     const int rank = shape_of(b, x).rank;
@@ -51,9 +39,11 @@ static NodeId permute(Backward *b, NodeId x, const Extents *perm) {
 static NodeId transpose_gradient(Backward *b) {
     const Node *dy = fgi_node(b->graph, b->dy);
     const bool turned = dy->op == OP_TRANSPOSE;
+    const int rank = b->node.shape.rank;
     Extents perm = {{0}};
-    for (int axis = 0; axis < b->node.shape.rank; axis++) {
-        perm.at[source_axis(&b->node, axis)] = turned ? source_axis(dy, axis) : axis;
+    for (int axis = 0; axis < rank; axis++) {
+        perm.at[fgi_transposed_axis(&b->node, axis, rank)] =
+            turned ? fgi_transposed_axis(dy, axis, rank) : axis;
     }
     return permute(b, turned ? dy->operands[0] : b->dy, &perm);
 }
@@ -86,8 +76,8 @@ static NodeId pad_with_zeros(Backward *b, NodeId x, const Extents *before, const
 /* Puts step - 1 zeros between neighbours along an axis. */
 static NodeId spread(Backward *b, NodeId x, int axis, int64_t step) {
     const Shape shape = shape_of(b, x);
-    const int64_t split[] = {fgi_count((Shape){axis, shape.dims}), shape.dims[axis], 1,
-                             inner_count(shape, axis)};
+    const int64_t split[] = {fgi_count_between(shape, 0, axis), shape.dims[axis], 1,
+                             fgi_stride(shape, axis)};
     x = fgi_backward_reshape(b, x, (Shape){FGI_COUNT(split), split});
     x = pad_with_zeros(b, x, &(Extents){{0}}, &(Extents){{0, 0, step - 1}});
     Extents joined = extents_of(shape);
@@ -306,7 +296,7 @@ static void derive_normalisation(Backward *b) {
 static NodeId as_matrices(Backward *b, NodeId x, int batch_rank, int64_t columns) {
     const Shape shape = shape_of(b, x);
     Extents extents = extents_of(shape);
-    extents.at[batch_rank] = inner_count(shape, batch_rank - 1) / columns;
+    extents.at[batch_rank] = fgi_stride(shape, batch_rank - 1) / columns;
     extents.at[batch_rank + 1] = columns;
     return fgi_backward_reshape(b, x, (Shape){batch_rank + 2, extents.at});
 }
@@ -315,7 +305,8 @@ static NodeId as_matrices(Backward *b, NodeId x, int batch_rank, int64_t columns
 static bool is_stored_transposed(const Backward *b, int index) {
     const Node *operand = fgi_operand(b->graph, &b->node, index);
     const int rank = operand->shape.rank;
-    return operand->op == OP_TRANSPOSE && rank > 1 && source_axis(operand, rank - 2) == rank - 1;
+    return operand->op == OP_TRANSPOSE && rank > 1 &&
+           fgi_transposed_axis(operand, rank - 2, rank) == rank - 1;
 }
 
 /* dy * other' for operand 0, and other' * dy for operand 1. For a transposed operand it is the

@@ -113,6 +113,11 @@ fg_dtype fgi_operand_type(const Graph *graph, const Node *node, int index);
 static inline int fgi_axis(int64_t axis, int rank) {
     return (int)(axis < 0 ? axis + rank : axis);
 }
+/* Which of its operand's axes is a transpose's axis `axis`. */
+static inline int fgi_transposed_axis(const Node *transpose, int axis, int rank) {
+    const Attribute *perm = &transpose->attributes[0];
+    return perm->given ? fgi_axis(perm->ints[axis], rank) : rank - 1 - axis;
+}
 /* Bit i is set if a reduction, partial reduction or normalisation runs over axis i. */
 unsigned fgi_reduced_axes(const Graph *graph, const Node *node);
 /* For each axis of a slice, the first position taken and the distance to the next. */

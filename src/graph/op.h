@@ -128,5 +128,15 @@ static inline Attribute fgi_int_attribute(int64_t value) {
 static inline Attribute fgi_list_attribute(int count, const int64_t *ints) {
     return (Attribute){.given = true, .count = count, .ints = ints};
 }
+/* The axes whose bits are set, written to `list`. */
+static inline Attribute fgi_list_axes(unsigned axes, int64_t *list) {
+    int count = 0;
+    for (int axis = 0; axis < FG_MAX_RANK; axis++) {
+        if (axes >> axis & 1) {
+            list[count++] = axis;
+        }
+    }
+    return fgi_list_attribute(count, list);
+}
 
 #endif

@@ -107,8 +107,7 @@ static fg_status transpose_shape(Rule *rule) {
     unsigned axes = 0;
     FGI_TRY(read_axes(rule, perm, rank, &axes));
     for (int axis = 0; axis < rank; axis++) {
-        append(rule,
-               rule->x.dims[perm->given ? fgi_axis(perm->ints[axis], rank) : rank - 1 - axis]);
+        append(rule, rule->x.dims[fgi_transposed_axis(rule->node, axis, rank)]);
     }
     return FG_OK;
 }

@@ -6,16 +6,6 @@
 
 #include <inttypes.h>
 
-/* The product of the extents from `first` up to but not including `end`. */
-static inline int64_t joined(Shape shape, int first, int end) {
-    return first == end ? 1 : fgi_count((Shape){end - first, shape.dims + first});
-}
-
-/* The narrowest type that is quick and holds -greatest to greatest. */
-static inline fg_dtype position_type(int64_t greatest) {
-    return greatest <= INT32_MAX ? FG_I32 : FG_I64;
-}
-
 static inline int64_t checked_extent(Importer *im, int64_t extent, const char *what) {
     REQUIRE(im, extent >= 0, "%s cannot be negative, but is %" PRId64, what, extent);
     if (extent > FGI_MAX_TENSOR_BYTES) {
@@ -48,7 +38,7 @@ static inline NodeId scalar(Importer *im, NodeId x, const char *what) {
 /* Each element's column less its row, in a matrix with the last two extents of x. */
 static inline NodeId diagonal_numbers(Importer *im, NodeId x) {
     const Shape matrix = SHAPE(extent_of(im, x, -2), extent_of(im, x, -1));
-    const fg_dtype dtype = position_type(fgi_max(matrix.dims[0], matrix.dims[1]));
+    const fg_dtype dtype = fgi_position_type(fgi_max(matrix.dims[0], matrix.dims[1]));
     const NodeId rows = iota(im, matrix, 0, dtype);
     return binary(im, OP_SUB, iota(im, matrix, 1, dtype), rows);
 }

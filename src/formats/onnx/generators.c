@@ -159,7 +159,7 @@ static void convert_one_hot(Importer *im) {
         chosen = from_front(im, chosen, depth);
     }
     const int axis = fgi_onnx_axis(im, fgi_onnx_int(im, "axis", -1), rank_of(im, chosen) + 1);
-    const fg_dtype narrow = position_type(depth);
+    const fg_dtype narrow = fgi_position_type(depth);
     chosen = expand_dims(im, cast(im, clamp(im, chosen, -1, depth), narrow), INTS(axis));
     const Ints dims = dims_of(im, chosen);
     dims.items[axis] = depth;

@@ -20,7 +20,7 @@ static Address new_address(Shape data, int axes, Shape shape) {
     for (int axis = 0; axis < axes; axis++) {
         greatest *= fgi_max(data.dims[axis], 1);
     }
-    return (Address){{axes, data.dims}, shape, position_type(greatest), 0, NO_NODE, NO_NODE};
+    return (Address){{axes, data.dims}, shape, fgi_position_type(greatest), 0, NO_NODE, NO_NODE};
 }
 
 static void add_coordinate(Importer *im, Address *address, NodeId coordinate) {
@@ -80,7 +80,8 @@ static Shape shape_before(Importer *im, Shape front, NodeId x, int first) {
 
 /* x with its first `axes` axes joined into one. */
 static NodeId as_rows(Importer *im, NodeId x, int axes) {
-    return reshape(im, x, shape_before(im, SHAPE(joined(shape_of(im, x), 0, axes)), x, axes));
+    return reshape(im, x,
+                   shape_before(im, SHAPE(fgi_count_between(shape_of(im, x), 0, axes)), x, axes));
 }
 
 static NodeId indices_input(Importer *im, int index) {
@@ -217,7 +218,7 @@ static NodeId group_totals(Importer *im, Op op, Number neutral, NodeId updates, 
     const int64_t count = extent_of(im, updates, 0);
     const int64_t width = extent_of(im, updates, 1);
     const fg_dtype dtype = type_of(im, updates);
-    const NodeId numbers = iota(im, SHAPE(count), 0, position_type(count * FAN));
+    const NodeId numbers = iota(im, SHAPE(count), 0, fgi_position_type(count * FAN));
     NodeId groups[MOST_LEVELS];
     NodeId slots[MOST_LEVELS];
     int levels = 0;
@@ -294,7 +295,7 @@ static NodeId write_at(Importer *im, NodeId x, Address address, NodeId updates,
                        Reduction reduction) {
     const Shape data = shape_of(im, x);
     const int64_t count = fgi_count(address.shape);
-    const int64_t width = joined(data, address.axes.rank, data.rank);
+    const int64_t width = fgi_count_between(data, address.axes.rank, data.rank);
     shaped(im, updates, shape_before(im, address.shape, x, address.axes.rank), "the updates");
     updates = reshape(im, updates, SHAPE(count, width));
     x = reshape(im, x, SHAPE(fgi_count(address.axes), width));

@@ -33,8 +33,7 @@ static inline void require_rank(Importer *im, NodeId x, const char *name, int le
 
 /* The product of the extents from `axis` on. */
 static inline int64_t count_from(Importer *im, NodeId x, int axis) {
-    const Shape shape = shape_of(im, x);
-    return axis >= shape.rank ? 1 : fgi_count((Shape){shape.rank - axis, shape.dims + axis});
+    return fgi_count_between(shape_of(im, x), axis, rank_of(im, x));
 }
 
 /* ONNX defines Softmax by steps that each have the input's type, and its f16 results show it. A row

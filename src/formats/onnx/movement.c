@@ -82,9 +82,9 @@ static void convert_tile(Importer *im) {
         if (repeats.items[axis] == 1) {
             continue;
         }
-        const int64_t outer = joined(as_shape(dims), 0, axis);
+        const int64_t outer = fgi_count_between(as_shape(dims), 0, axis);
         const int64_t extent = dims.items[axis];
-        const int64_t inner = joined(as_shape(dims), axis + 1, dims.count);
+        const int64_t inner = fgi_count_between(as_shape(dims), axis + 1, dims.count);
         x = reshape(im, x, SHAPE(outer, 1, extent, inner));
         /* This checks the size, so the product below cannot overflow. */
         x = broadcast(im, x, SHAPE(outer, repeats.items[axis], extent, inner));
@@ -166,7 +166,7 @@ static NodeId pad_by_gather(Importer *im, NodeId x, int axis, const Margins *mar
     const int64_t extent = extent_of(im, x, axis);
     const int64_t length = margins->before[axis] + extent + margins->after[axis];
     const NodeId period = whole(im, mode == WITH_WRAP ? extent : 2 * (extent - 1));
-    NodeId source = iota(im, SHAPE(length), 0, position_type(2 * length));
+    NodeId source = iota(im, SHAPE(length), 0, fgi_position_type(2 * length));
     source = binary(im, OP_SUB, source, whole(im, margins->before[axis]));
     source = binary(im, OP_MOD, source, period);
     if (mode == WITH_REFLECTION) {

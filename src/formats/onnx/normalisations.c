@@ -51,7 +51,7 @@ static NodeId norm(Importer *im, Op op, int count, const NodeId *operands) {
 
 /* The same without weights and not yet rounded, over all the axes from `axis` on. */
 static NodeId standardised(Importer *im, Op op, NodeId x, int axis) {
-    const int64_t rows = fgi_count((Shape){axis, shape_of(im, x).dims});
+    const int64_t rows = fgi_count_between(shape_of(im, x), 0, axis);
     const NodeId matrix = reshape(im, widen(im, x), SHAPE(rows, count_from(im, x, axis)));
     return reshape(im, norm(im, op, 1, &matrix), shape_of(im, x));
 }

@@ -107,11 +107,6 @@ static void convert_log_sum_exp(Importer *im) {
 
 /* ---- Positions ---- */
 
-/* The narrowest type for numbers up to `largest`. */
-static fg_dtype index_type(int64_t largest) {
-    return largest <= INT32_MAX ? FG_I32 : FG_I64;
-}
-
 static NodeId first_position(Importer *im, Op op, NodeId x, int axis, bool keepdims) {
     const Attribute attributes[MAX_ATTRIBUTES] = {fgi_int_attribute(axis),
                                                   fgi_int_attribute(keepdims)};
@@ -131,11 +126,6 @@ static void convert_position(Importer *im) {
     output(im, 0, binary(im, OP_SUB, whole(im, extent_of(im, x, axis) - 1), from_end));
 }
 
-/* The elements in the axes from `start` up to `end`. */
-static int64_t count_between(Shape shape, int start, int end) {
-    return fgi_count((Shape){end - start, shape.dims + start});
-}
-
 /* Elements are ranked by key, and those with equal keys by place, which no two share. */
 typedef struct Ranking {
     NodeId keys;
@@ -147,7 +137,7 @@ typedef struct Ranking {
  * whole row before or after its position. */
 static Ranking rank_rows(Importer *im, NodeId rows, bool largest) {
     const int64_t extent = extent_of(im, rows, 1);
-    const NodeId positions = iota(im, shape_of(im, rows), 1, index_type(2 * extent));
+    const NodeId positions = iota(im, shape_of(im, rows), 1, fgi_position_type(2 * extent));
     if (!fgi_is_float(type_of(im, rows))) {
         return (Ranking){rows, positions, largest};
     }
@@ -183,7 +173,7 @@ static NodeId best_places(Importer *im, Ranking ranking, int count) {
 /* The elements of rows [outer, extent, inner] at those positions along axis 1. */
 static NodeId take_from_rows(Importer *im, NodeId rows, NodeId positions) {
     const int64_t count = fgi_count(shape_of(im, rows));
-    const fg_dtype dtype = index_type(count);
+    const fg_dtype dtype = fgi_position_type(count);
     const Shape shape = shape_of(im, positions);
     NodeId index = binary(im, OP_MUL, iota(im, shape, 0, dtype), whole(im, extent_of(im, rows, 1)));
     index = binary(im, OP_MUL, binary(im, OP_ADD, index, positions), whole(im, shape.dims[2]));
@@ -211,9 +201,9 @@ static void convert_top_k(Importer *im) {
     if (count > MOST_TAKEN) {
         REFUSE(im, "K is %lld, and at most %d is supported", (long long)count, MOST_TAKEN);
     }
-    const NodeId rows = reshape(
-        im, x,
-        SHAPE(count_between(shape, 0, axis), extent, count_between(shape, axis + 1, shape.rank)));
+    const NodeId rows = reshape(im, x,
+                                SHAPE(fgi_count_between(shape, 0, axis), extent,
+                                      fgi_count_between(shape, axis + 1, shape.rank)));
     const NodeId places = best_places(im, rank_rows(im, rows, largest), (int)count);
     const NodeId positions = binary(im, OP_MOD, places, whole(im, extent));
     output(im, 0, reshape(im, take_from_rows(im, rows, positions), as_shape(dims)));
@@ -223,7 +213,7 @@ static void convert_top_k(Importer *im) {
 /* ---- Softmax, LogSoftmax and Hardmax ---- */
 
 static NodeId hardmax(Importer *im, NodeId x, int axis) {
-    const fg_dtype dtype = index_type(extent_of(im, x, axis));
+    const fg_dtype dtype = fgi_position_type(extent_of(im, x, axis));
     const NodeId winner = cast(im, first_position(im, OP_ARGMAX, x, axis, true), dtype);
     const NodeId wins = binary(im, OP_EQUAL, iota(im, shape_of(im, x), axis, dtype), winner);
     return cast(im, wins, type_of(im, x));
@@ -242,7 +232,7 @@ static void convert_softmax(Importer *im) {
     }
     if (joins) {
         const Ints dims = fgi_onnx_new_ints(im, axis + 1, shape.dims);
-        dims.items[axis] = count_between(shape, axis, shape.rank);
+        dims.items[axis] = fgi_count_between(shape, axis, shape.rank);
         x = reshape(im, x, as_shape(dims));
     }
     x = op == OP_ARGMAX    ? hardmax(im, x, axis)

@@ -23,7 +23,10 @@ static void convert_flatten(Importer *im) {
     const Shape shape = shape_of(im, x);
     const int64_t given = fgi_onnx_int(im, "axis", 1);
     const int cut = given == shape.rank ? shape.rank : fgi_onnx_axis(im, given, shape.rank);
-    output(im, 0, reshape(im, x, SHAPE(joined(shape, 0, cut), joined(shape, cut, shape.rank))));
+    output(im, 0,
+           reshape(
+               im, x,
+               SHAPE(fgi_count_between(shape, 0, cut), fgi_count_between(shape, cut, shape.rank))));
 }
 
 static void convert_squeeze(Importer *im) {
