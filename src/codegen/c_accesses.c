@@ -8,10 +8,6 @@ enum { SHORTEST_RAGGED_STREAM = 1024 };
 /* Up to this stride, whole vectors and shuffles are quicker than an access for each lane. */
 enum { LONGEST_PERIOD = 8 };
 
-static Spread spread(const Printer *p, int value) {
-    return p->facts[value].spread;
-}
-
 static const char *pointer_name(const Printer *p, const Instruction *at) {
     return fgi_pointer_name(p->arena, p->kernel, at->pointer);
 }
@@ -82,19 +78,19 @@ const char *fgi_c_load(const Printer *p, int value) {
     const int offset = at->arguments[0];
     int guard = at->arguments[1];
     const char *condition = NULL;
-    if (guard != NO_VALUE && spread(p, guard) == SPREAD_UNIFORM) {
+    if (guard != NO_VALUE && fgi_spread(p, guard) == SPREAD_UNIFORM) {
         condition = p->names[guard];
         guard = NO_VALUE;
     }
     const char *mask = fgi_c_allowed_lanes(p, guard);
     const char *text = NULL;
-    if (spread(p, offset) == SPREAD_UNIT) {
+    if (fgi_spread(p, offset) == SPREAD_UNIT) {
         text = mask ? fgi_format(p->arena, "fg_load_where%s(%s, %s, %s)",
                                  fgi_width(at->dtype) == 4 ? "_32" : "", type, address(p, at), mask)
                     : fgi_format(p->arena, "fg_load(%s, %s)", type, address(p, at));
-    } else if (spread(p, offset) == SPREAD_STRIDED) {
+    } else if (fgi_spread(p, offset) == SPREAD_STRIDED) {
         text = load_strided(p, at, mask);
-    } else if (spread(p, offset) == SPREAD_UNIFORM && guard == NO_VALUE) {
+    } else if (fgi_spread(p, offset) == SPREAD_UNIFORM && guard == NO_VALUE) {
         text = fgi_format(p->arena, "fg_splat(%s, %s[%s])", type, pointer_name(p, at),
                           p->names[offset]);
     } else {
@@ -211,11 +207,11 @@ void fgi_print_c_store(Printer *p, int value) {
     const Instruction *at = fgi_at(p, value);
     const int offset = at->arguments[0];
     const char *element = p->names[at->arguments[1]];
-    if (spread(p, offset) == SPREAD_UNIFORM) {
+    if (fgi_spread(p, offset) == SPREAD_UNIFORM) {
         fgi_line(p, "%s[%s] = %s[0];", pointer_name(p, at), p->names[offset], element);
-    } else if (spread(p, offset) == SPREAD_STRIDED) {
+    } else if (fgi_spread(p, offset) == SPREAD_STRIDED) {
         store_strided(p, value);
-    } else if (spread(p, offset) == SPREAD_VARYING) {
+    } else if (fgi_spread(p, offset) == SPREAD_VARYING) {
         fgi_line(p, "fg_scatter_where(%s, %s, %s, %s);", pointer_name(p, at), p->names[offset],
                  element, p->masked ? "active" : "fg_splat(vbool, -1)");
     } else if (p->masked) {

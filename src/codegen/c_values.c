@@ -4,10 +4,6 @@
 
 #include <inttypes.h>
 
-static Spread spread(const Printer *p, int value) {
-    return p->facts[value].spread;
-}
-
 const char *fgi_c_index_type(const Printer *p) {
     return p->kernel->wide ? "vu64" : "vu32";
 }
@@ -19,21 +15,22 @@ const char *fgi_c_stride(const Printer *p, int index) {
 }
 
 const char *fgi_c_index_vector(const Printer *p, int index, const char *type) {
-    if (spread(p, index) == SPREAD_VARYING) {
+    if (fgi_spread(p, index) == SPREAD_VARYING) {
         return type == fgi_c_index_type(p)
                    ? p->names[index]
                    : fgi_format(p->arena, "fg_resize(%s, %s)", type, p->names[index]);
     }
-    if (spread(p, index) == SPREAD_STRIDED) {
+    if (fgi_spread(p, index) == SPREAD_STRIDED) {
         return fgi_format(p->arena, "fg_striding(%s, %s, %s)", type, p->names[index],
                           fgi_c_stride(p, index));
     }
     return fgi_format(p->arena, "fg_%s(%s, %s)",
-                      spread(p, index) == SPREAD_UNIT ? "rising" : "splat", type, p->names[index]);
+                      fgi_spread(p, index) == SPREAD_UNIT ? "rising" : "splat", type,
+                      p->names[index]);
 }
 
 static const char *as_mask(const Printer *p, int guard) {
-    if (spread(p, guard) == SPREAD_VARYING) {
+    if (fgi_spread(p, guard) == SPREAD_VARYING) {
         return p->names[guard];
     }
     return fgi_format(p->arena, "fg_splat(vbool, -%s)", p->names[guard]);
@@ -49,7 +46,7 @@ const char *fgi_c_allowed_lanes(const Printer *p, int guard) {
 static void print_check(Printer *p, int value) {
     const Instruction *at = fgi_at(p, value);
     const int guard = at->arguments[1];
-    if (spread(p, value) == SPREAD_UNIFORM) {
+    if (fgi_spread(p, value) == SPREAD_UNIFORM) {
         fgi_open(p, "if (!%s%s%s)", p->names[at->arguments[0]], guard == NO_VALUE ? "" : " && ",
                  guard == NO_VALUE ? "" : p->names[guard]);
     } else {
@@ -104,7 +101,7 @@ static void print_index(Printer *p, int value) {
         return;
     }
     p->names[value] = fgi_variable(p, value);
-    if (spread(p, value) == SPREAD_VARYING) {
+    if (fgi_spread(p, value) == SPREAD_VARYING) {
         fgi_line(p, "const %s %s = %s;", guard ? "vbool" : fgi_c_index_type(p), p->names[value],
                  varying_index(p, at));
         return;
@@ -168,8 +165,9 @@ static const char *element(const Printer *p, int value) {
         return fgi_c_load(p, value);
     case CODE_SELECT:
         return fgi_format(p->arena,
-                          spread(p, at->arguments[0]) == SPREAD_UNIFORM ? "%s ? %s : %s"
-                                                                        : "fg_where(%s, %s, %s)",
+                          fgi_spread(p, at->arguments[0]) == SPREAD_UNIFORM
+                              ? "%s ? %s : %s"
+                              : "fg_where(%s, %s, %s)",
                           operands[0], operands[1], operands[2]);
     default: {
         if (is_decaying(p, at)) {

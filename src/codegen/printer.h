@@ -41,6 +41,9 @@ const char *fgi_variable(const Printer *printer, int value);
 static inline const Instruction *fgi_at(const Printer *printer, int value) {
     return &printer->kernel->code.items[value];
 }
+static inline Spread fgi_spread(const Printer *printer, int value) {
+    return printer->facts[value].spread;
+}
 static inline const char *fgi_end(const Printer *printer, Axis axis) {
     return printer->names[printer->kernel->ends[axis]];
 }

@@ -255,6 +255,12 @@ static NodeId expand_iota(Rewriter *r, const Node *node) {
     return cast(r, iota(r, node->shape, axis, counter), node->dtype);
 }
 
+static NodeId expand_size(Rewriter *r, const Node *node) {
+    const Shape shape = fgi_operand(r->from, node, 0)->shape;
+    const int axis = fgi_axis(node->attributes[0].number.integer, shape.rank);
+    return fgi_emit_fill(r, FG_I64, (Shape){0}, fgi_integer(shape.dims[axis]));
+}
+
 /* The same op on converted operands. */
 static NodeId keep(Rewriter *r, const Node *node) {
     NodeId x[2] = {0};
@@ -287,9 +293,7 @@ static NodeId expand_node(Rewriter *r, const Node *node) {
     case SHAPE_EXPAND_DIMS:
         return fgi_emit_reshape(r, operand(r, node, 0), node->shape);
     case SHAPE_BROADCAST:
-        return fgi_count(fgi_operand(r->from, node, 0)->shape) == fgi_count(node->shape)
-                   ? fgi_emit_reshape(r, operand(r, node, 0), node->shape)
-                   : keep(r, node);
+        return broadcast(r, operand(r, node, 0), node->shape);
     case SHAPE_CONCAT:
         return expand_concat(r, node);
     case SHAPE_MATMUL:
@@ -302,11 +306,8 @@ static NodeId expand_node(Rewriter *r, const Node *node) {
         return fgi_expand_dropout(r, node);
     case SHAPE_IOTA:
         return expand_iota(r, node);
-    case SHAPE_SIZE: {
-        const Shape shape = fgi_operand(r->from, node, 0)->shape;
-        const int axis = fgi_axis(node->attributes[0].number.integer, shape.rank);
-        return fgi_emit_fill(r, FG_I64, (Shape){0}, fgi_integer(shape.dims[axis]));
-    }
+    case SHAPE_SIZE:
+        return expand_size(r, node);
     case SHAPE_REDUCE:
         return expand_reduction(r, node);
     case SHAPE_NORMALISE:

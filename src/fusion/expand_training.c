@@ -4,13 +4,6 @@
 
 #include <math.h>
 
-static NodeId broadcast(Rewriter *r, NodeId x, Shape shape) {
-    const Attribute attribute = fgi_list_attribute(shape.rank, shape.dims);
-    return fgi_count(shape_of(r, x)) == fgi_count(shape)
-               ? fgi_emit_reshape(r, x, shape)
-               : fgi_emit(r, OP_BROADCAST_TO, 1, &x, &attribute);
-}
-
 /* ---- Products ---- */
 
 /* The matrices of `x`, repeated over the batch axes of `result`. */

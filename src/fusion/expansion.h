@@ -78,6 +78,13 @@ static inline NodeId iota(Rewriter *r, Shape shape, int axis, fg_dtype dtype) {
     return fgi_emit(r, OP_IOTA, 0, NULL, attributes);
 }
 
+static inline NodeId broadcast(Rewriter *r, NodeId x, Shape shape) {
+    const Attribute attribute = fgi_list_attribute(shape.rank, shape.dims);
+    return fgi_count(shape_of(r, x)) == fgi_count(shape)
+               ? fgi_emit_reshape(r, x, shape)
+               : fgi_emit(r, OP_BROADCAST_TO, 1, &x, &attribute);
+}
+
 /* The ops of expand_training.c. */
 NodeId fgi_expand_matmul(Rewriter *r, const Node *node);
 NodeId fgi_expand_scatter(Rewriter *r, const Node *node);

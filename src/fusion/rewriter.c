@@ -27,17 +27,8 @@ Rewriter fgi_rewrite_begin(Arena *arena, const Graph *from, const PassContext *c
 }
 
 const Graph *fgi_rewrite_end(Rewriter *rewriter) {
-    const Graph *from = rewriter->from;
-    fg_error **error = rewriter->context->error;
-    for (int i = 0; i < from->outputs.count; i++) {
-        require(rewriter, fgi_graph_output(rewriter->to, from->output_names.list.items[i],
-                                           rewriter->mapped[from->outputs.items[i]], error));
-    }
-    for (int i = 0; i < from->assigns.count; i++) {
-        const Assign assign = from->assigns.items[i];
-        require(rewriter, fgi_graph_assign(rewriter->to, rewriter->mapped[assign.parameter],
-                                           rewriter->mapped[assign.value], error));
-    }
+    require(rewriter, fgi_graph_copy_results(rewriter->to, rewriter->from, rewriter->mapped,
+                                             rewriter->context->error));
     fgi_arena_free(rewriter->scratch);
     return rewriter->to;
 }

@@ -145,16 +145,7 @@ static fg_status rewrite_graph(void *data, fg_error **error) {
         }
         to->nodes.items[self->mapped[id]].name = fgi_node(from, id)->name;
     }
-    for (int i = 0; i < from->outputs.count; i++) {
-        FGI_TRY(fgi_graph_output(to, from->output_names.list.items[i],
-                                 self->mapped[from->outputs.items[i]], error));
-    }
-    for (int i = 0; i < from->assigns.count; i++) {
-        const Assign assign = from->assigns.items[i];
-        FGI_TRY(fgi_graph_assign(to, self->mapped[assign.parameter], self->mapped[assign.value],
-                                 error));
-    }
-    return FG_OK;
+    return fgi_graph_copy_results(to, from, self->mapped, error);
 }
 
 static bool has_gradient_ops(const Graph *graph) {

@@ -240,3 +240,16 @@ fg_status fgi_graph_assign(Graph *graph, NodeId parameter, NodeId value, fg_erro
     *graph = next;
     return FG_OK;
 }
+
+fg_status fgi_graph_copy_results(Graph *graph, const Graph *from, const NodeId *mapped,
+                                 fg_error **error) {
+    for (int i = 0; i < from->outputs.count; i++) {
+        FGI_TRY(fgi_graph_output(graph, from->output_names.list.items[i],
+                                 mapped[from->outputs.items[i]], error));
+    }
+    for (int i = 0; i < from->assigns.count; i++) {
+        const Assign assign = from->assigns.items[i];
+        FGI_TRY(fgi_graph_assign(graph, mapped[assign.parameter], mapped[assign.value], error));
+    }
+    return FG_OK;
+}

@@ -97,6 +97,9 @@ fg_status fgi_graph_apply(Graph *graph, Op op, int operand_count, const NodeId *
                           const Attribute *attributes, NodeId *id, fg_error **error);
 fg_status fgi_graph_output(Graph *graph, const char *name, NodeId value, fg_error **error);
 fg_status fgi_graph_assign(Graph *graph, NodeId parameter, NodeId value, fg_error **error);
+/* Adds the outputs and assigns of `from`, whose node i is this graph's mapped[i]. */
+fg_status fgi_graph_copy_results(Graph *graph, const Graph *from, const NodeId *mapped,
+                                 fg_error **error);
 
 /* ---- Type and shape rules (type_rules.c, shape_rules*.c) ---- */
 

@@ -14,10 +14,6 @@ static void convert_relu(Importer *im) {
     output(im, 0, unary(im, OP_RELU, input(im, 0)));
 }
 
-static void convert_native(Importer *im) {
-    output(im, 0, unary(im, (Op)fgi_onnx_detail(im), float_input(im, 0)));
-}
-
 static void convert_leaky_relu(Importer *im) {
     const NodeId x = float_input(im, 0);
     output(im, 0, below_zero(im, x, times(im, x, fgi_onnx_real(im, "alpha", 0.01F))));
@@ -123,8 +119,8 @@ static void convert_gelu(Importer *im) {
 
 const Operator fgi_onnx_activations[] = {
     {"Relu", 1, 1, 1, convert_relu, 0},
-    {"Sigmoid", 1, 1, 1, convert_native, OP_SIGMOID},
-    {"Softplus", 1, 1, 1, convert_native, OP_SOFTPLUS},
+    {"Sigmoid", 1, 1, 1, convert_float_unary, OP_SIGMOID},
+    {"Softplus", 1, 1, 1, convert_float_unary, OP_SOFTPLUS},
     {"LeakyRelu", 1, 1, 1, convert_leaky_relu, 0},
     {"PRelu", 7, 2, 2, convert_prelu, 0},
     {"ThresholdedRelu", 10, 1, 1, convert_thresholded_relu, 0},

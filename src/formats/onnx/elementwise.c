@@ -15,10 +15,6 @@ static void convert_unary(Importer *im) {
     output(im, 0, unary(im, (Op)fgi_onnx_detail(im), input(im, 0)));
 }
 
-static void convert_float_unary(Importer *im) {
-    output(im, 0, unary(im, (Op)fgi_onnx_detail(im), float_input(im, 0)));
-}
-
 static void convert_not(Importer *im) {
     output(im, 0, unary(im, OP_LOGICAL_NOT, input_of_type(im, 0, FG_BOOL)));
 }

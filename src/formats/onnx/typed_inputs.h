@@ -40,4 +40,9 @@ static inline void output_as_input(Importer *im, NodeId y) {
     output(im, 0, type_of(im, y) == dtype ? y : cast(im, y, dtype));
 }
 
+/* An operator that is one of our ops, its row's detail, on a float. */
+static inline void convert_float_unary(Importer *im) {
+    output(im, 0, unary(im, (Op)fgi_onnx_detail(im), float_input(im, 0)));
+}
+
 #endif
