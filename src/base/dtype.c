@@ -55,6 +55,13 @@ void fgi_store_bits(void *array, int64_t index, fg_dtype dtype, Bits bits) {
     memcpy((char *)array + index * fgi_width(dtype), &bits, fg_dtype_size(dtype));
 }
 
+void fgi_normalise_bools(void *array, size_t bytes, fg_dtype dtype) {
+    uint8_t *bools = array;
+    for (size_t i = 0; dtype == FG_BOOL && i < bytes; i++) {
+        bools[i] = bools[i] != 0;
+    }
+}
+
 static Bits all_ones(fg_dtype dtype) {
     return fgi_width(dtype) == 8 ? UINT64_MAX : ((Bits)1 << (8 * fgi_width(dtype))) - 1;
 }

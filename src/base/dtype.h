@@ -58,6 +58,8 @@ typedef uint64_t Bits;
 
 Bits fgi_load_bits(const void *array, int64_t index, fg_dtype dtype);
 void fgi_store_bits(void *array, int64_t index, fg_dtype dtype, Bits bits);
+/* Any byte but 0 is true here, while files count on 1. Other types stay as they are. */
+void fgi_normalise_bools(void *array, size_t bytes, fg_dtype dtype);
 /* The exact value of an element. */
 Number fgi_decode(Bits bits, fg_dtype dtype);
 /* As `cast` converts: floats round once, integers wrap, and reals saturate to integers. */

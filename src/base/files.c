@@ -13,14 +13,18 @@ fg_status fgi_fail_errno(fg_error **error, const char *verb, const char *path) {
     return fgi_fail(error, FG_ERROR_IO, "cannot %s '%s': %m", verb, path);
 }
 
+fg_status fgi_check_io(bool succeeded, fg_error **error) {
+    return succeeded ? FG_OK : fgi_fail(error, FG_ERROR_IO, "%m");
+}
+
 static fg_status too_large(const char *path, size_t limit, fg_error **error) {
     return fgi_fail(error, FG_ERROR_LIMIT, "'%s' is above the limit of %zu MiB for such a file",
                     path, limit >> 20);
 }
 
 /* On failure *data may still need freeing. */
-static fg_status read_all(int file, const char *path, size_t limit, char **data, size_t *size,
-                          fg_error **error) {
+static fg_status read_to_end(int file, const char *path, size_t limit, char **data, size_t *size,
+                             fg_error **error) {
     struct stat info;
     if (fstat(file, &info) != 0) {
         return fgi_fail_errno(error, "read", path);
@@ -60,7 +64,7 @@ fg_status fgi_read_file(const char *path, size_t limit, char **data, size_t *siz
     if (file < 0) {
         return fgi_fail_errno(error, "open", path);
     }
-    const fg_status status = read_all(file, path, limit, data, size, error);
+    const fg_status status = read_to_end(file, path, limit, data, size, error);
     close(file);
     if (status != FG_OK) {
         free(*data);
@@ -118,6 +122,24 @@ fg_status fgi_resolve_inside(const char *folder, const char *store, const char *
     return FG_OK;
 }
 
+ssize_t fgi_read_all(int descriptor, int64_t offset, void *data, size_t size) {
+    size_t done = 0;
+    while (done < size) {
+        char *rest = (char *)data + done;
+        const ssize_t got = offset == FGI_NO_OFFSET
+                                ? read(descriptor, rest, size - done)
+                                : pread(descriptor, rest, size - done, offset + (int64_t)done);
+        if (got == 0) {
+            break;
+        }
+        if (got < 0 && errno != EINTR) {
+            return -1;
+        }
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return (ssize_t)done;
+}
+
 bool fgi_write_all(int descriptor, Bytes bytes) {
     for (size_t done = 0; done < bytes.size;) {
         const ssize_t wrote = write(descriptor, (const char *)bytes.data + done, bytes.size - done);
@@ -127,6 +149,13 @@ bool fgi_write_all(int descriptor, Bytes bytes) {
         done += wrote > 0 ? (size_t)wrote : 0;
     }
     return true;
+}
+
+bool fgi_folder_of(const char *path, char folder[PATH_MAX]) {
+    const char *slash = strrchr(path, '/');
+    const int length = slash && slash > path ? (int)(slash - path) : 1;
+    errno = ENAMETOOLONG;
+    return snprintf(folder, PATH_MAX, "%.*s", length, slash ? path : ".") < PATH_MAX;
 }
 
 fg_status fgi_make_folder(const char *path, mode_t mode, fg_error **error) {

@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <sys/stat.h>
+#include <sys/types.h>
 
 typedef struct Bytes {
     const void *data;
@@ -22,8 +23,15 @@ fg_status fgi_read_file(const char *path, size_t limit, char **data, size_t *siz
  * folder". */
 fg_status fgi_resolve_inside(const char *folder, const char *store, const char *owner,
                              const char *name, char resolved[PATH_MAX], fg_error **error);
+/* For fgi_read_all: from where the descriptor stands, as a pipe must be read. */
+enum { FGI_NO_OFFSET = -1 };
+/* Reads `size` bytes at `offset`, or fewer if the file ends, and gives how many; -1 with errno set
+ * if it cannot. */
+ssize_t fgi_read_all(int descriptor, int64_t offset, void *data, size_t size);
 /* Writes all the bytes to a descriptor; false with errno set if it cannot. */
 bool fgi_write_all(int descriptor, Bytes bytes);
+/* The folder that a path names its file in, or "."; false with errno set if that is too long. */
+bool fgi_folder_of(const char *path, char folder[PATH_MAX]);
 /* Makes a folder and its missing parents. */
 fg_status fgi_make_folder(const char *path, mode_t mode, fg_error **error);
 /* "cannot VERB 'PATH': " and the words for errno. */

@@ -78,13 +78,6 @@ typedef struct Draft {
     char name[PATH_MAX];
 } Draft;
 
-static bool find_folder(const char *path, char folder[PATH_MAX]) {
-    const char *slash = strrchr(path, '/');
-    errno = ENAMETOOLONG;
-    return snprintf(folder, PATH_MAX, "%.*s.", slash ? (int)(slash - path) + 1 : 0, path) <
-           PATH_MAX;
-}
-
 static bool open_draft(Draft *draft, mode_t mode) {
     draft->descriptor = open(draft->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     if (draft->descriptor >= 0) {
@@ -120,10 +113,6 @@ static void flush_folder(const char *folder) {
     }
 }
 
-fg_status fgi_check_io(bool succeeded, fg_error **error) {
-    return succeeded ? FG_OK : fgi_fail(error, FG_ERROR_IO, "%m");
-}
-
 static fg_status complete_draft(Draft *draft, const NewFile *file, fg_error **error) {
     FGI_TRY(file->fill(file->data, draft->descriptor, error));
     return fgi_check_io((!file->durable || fsync(draft->descriptor) == 0) && name_draft(draft),
@@ -138,7 +127,7 @@ fg_status fgi_replace_file(const char *path, const NewFile *file, fg_error **err
     }
     const mode_t mode = inherits ? old.st_mode & 0777 : file->mode;
     Draft draft = {0};
-    FGI_TRY(fgi_check_io(find_folder(path, draft.folder), error));
+    FGI_TRY(fgi_check_io(fgi_folder_of(path, draft.folder), error));
     fgi_remove_abandoned_files(draft.folder, file->durable ? SIZE_MAX : NAMES_IN_A_GLANCE);
     FGI_TRY(fgi_check_io(open_draft(&draft, mode), error));
     if (inherits) {

@@ -3,7 +3,6 @@
 #include "formats/formats.h"
 #include "formats/npy_header.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,16 +28,9 @@ typedef struct Source {
 /* Reads `size` bytes, or as many as there are. */
 static fg_status read_some(Source *source, void *data, size_t size, size_t *done,
                            fg_error **error) {
-    for (*done = 0; *done < size;) {
-        const ssize_t got = read(source->descriptor, (char *)data + *done, size - *done);
-        if (got == 0) {
-            break;
-        }
-        if (got < 0 && errno != EINTR) {
-            return fgi_fail(error, FG_ERROR_IO, "%m");
-        }
-        *done += got > 0 ? (size_t)got : 0;
-    }
+    const ssize_t got = fgi_read_all(source->descriptor, FGI_NO_OFFSET, data, size);
+    FGI_TRY(fgi_check_io(got >= 0, error));
+    *done = (size_t)got;
     source->left -= *done < source->left ? *done : source->left;
     return FG_OK;
 }

@@ -294,9 +294,11 @@ static fg_status read_file(Reader *reader, const char *path, fg_error **error) {
     size_t size = 0;
     FGI_TRY(fgi_read_file(path, FGI_MAX_GRAPH_FILE_BYTES, &bytes, &size, error));
     fgi_arena_defer(reader->scratch, free, bytes);
-    const char *slash = strrchr(path, '/');
-    reader->folder =
-        slash ? fgi_strndup(reader->scratch, path, (size_t)(slash - path) + (slash == path)) : ".";
+    char folder[PATH_MAX];
+    if (!fgi_folder_of(path, folder)) {
+        return fgi_fail_errno(error, "find the folder of", path);
+    }
+    reader->folder = fgi_strdup(reader->scratch, folder);
     if (!fgi_is_utf16(bytes, size)) {
         return read_text(reader, path, bytes, size, error);
     }

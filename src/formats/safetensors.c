@@ -3,7 +3,6 @@
 
 #include "base/files.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,18 +26,10 @@ static fg_status header_too_long(fg_error **error) {
 
 static fg_status read_at(int descriptor, int64_t start, void *data, int64_t bytes,
                          fg_error **error) {
-    for (int64_t done = 0; done < bytes;) {
-        const ssize_t got =
-            pread(descriptor, (char *)data + done, (size_t)(bytes - done), start + done);
-        if (got == 0) {
-            return fgi_fail(error, FG_ERROR_IO, "it became shorter while it was being read");
-        }
-        if (got < 0 && errno != EINTR) {
-            return fgi_fail(error, FG_ERROR_IO, "%m");
-        }
-        done += got > 0 ? got : 0;
-    }
-    return FG_OK;
+    const ssize_t got = fgi_read_all(descriptor, start, data, (size_t)bytes);
+    FGI_TRY(fgi_check_io(got >= 0, error));
+    return got == bytes ? FG_OK
+                        : fgi_fail(error, FG_ERROR_IO, "it became shorter while it was being read");
 }
 
 static const char *other_format(const char *start) {
@@ -198,10 +189,7 @@ static fg_status write_contents(const void *data, int descriptor, fg_error **err
     for (int i = 0; i < writer->tensors.count; i++) {
         const StoredTensor *tensor = &writer->tensors.items[i];
         FGI_TRY(writer->fetch(tensor->source, writer->buffer, error));
-        /* Any byte but 0 is true here, while other readers count on 1. */
-        for (int64_t at = 0; tensor->dtype == FG_BOOL && at < tensor->bytes; at++) {
-            writer->buffer[at] = writer->buffer[at] != 0;
-        }
+        fgi_normalise_bools(writer->buffer, (size_t)tensor->bytes, tensor->dtype);
         FGI_TRY(fgi_check_io(
             fgi_write_all(descriptor, (Bytes){writer->buffer, (size_t)tensor->bytes}), error));
     }

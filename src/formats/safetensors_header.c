@@ -32,21 +32,10 @@ typedef struct Jansson {
 #define JANSSON_SYMBOL(name) FGI_SYMBOL(Jansson, name)
 static const LibrarySymbol symbols[] = {JANSSON_FUNCTIONS(JANSSON_SYMBOL)};
 
-/* The library stays loaded, so the functions outlive the handle and later opens are cheap. */
 static fg_status open_jansson(Jansson *api, fg_error **error) {
-    static const char name[] = "libjansson.so.4";
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library) {
-        const char *reason = dlerror();
-        return fgi_fail(error, FG_ERROR_IO,
-                        "safetensors files need Jansson; on Debian, install libjansson4 (%s)",
-                        reason ? reason : name);
-    }
-    const char *missing = fgi_resolve_symbols(library, FGI_COUNT(symbols), symbols, api);
-    dlclose(library);
-    return missing ? fgi_fail(error, FG_ERROR_IO,
-                              "safetensors files need a later Jansson: %s has no %s", name, missing)
-                   : FG_OK;
+    static const NeededLibrary jansson = {"libjansson.so.4", "safetensors files", "Jansson",
+                                          "libjansson4", FG_ERROR_IO};
+    return fgi_open_needed(&jansson, FGI_COUNT(symbols), symbols, api, error);
 }
 
 fg_status fgi_safetensors_available(fg_error **error) {

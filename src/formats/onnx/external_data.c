@@ -50,27 +50,17 @@ static fg_status read_reference(const FgiOnnx__Tensor *tensor, Reference *refere
                : fgi_fail(error, FG_ERROR_IO, "its data is external, but has no location");
 }
 
-static void cut_to_folder(char path[PATH_MAX]) {
-    char *slash = strrchr(path, '/');
-    if (!slash) {
-        strcpy(path, ".");
-    } else {
-        slash[slash == path] = '\0';
-    }
-}
-
 /* A model that is a symbolic link has two folders. Its data may be named in either, and may be a
  * link from the first into the second, as in a Hugging Face cache. */
 static fg_status locate(const char *model, const char *name, char resolved[PATH_MAX],
                         fg_error **error) {
     char folder[PATH_MAX];
     char real_folder[PATH_MAX];
-    if (strlen(model) >= PATH_MAX || !realpath(model, real_folder)) {
+    char real_model[PATH_MAX];
+    if (!realpath(model, real_model) || !fgi_folder_of(model, folder) ||
+        !fgi_folder_of(real_model, real_folder)) {
         return fgi_fail_errno(error, "find the folder of", model);
     }
-    strcpy(folder, model);
-    cut_to_folder(folder);
-    cut_to_folder(real_folder);
     if (fgi_resolve_inside(folder, real_folder, "model", name, resolved, NULL) == FG_OK ||
         fgi_resolve_inside(real_folder, NULL, "model", name, resolved, NULL) == FG_OK) {
         return FG_OK;
@@ -80,18 +70,13 @@ static fg_status locate(const char *model, const char *name, char resolved[PATH_
 
 static fg_status read_range(int file, const char *name, int64_t offset, HostArray *array,
                             fg_error **error) {
-    for (size_t done = 0; done < array->bytes;) {
-        const ssize_t got =
-            pread(file, (char *)array->data + done, array->bytes - done, offset + (int64_t)done);
-        if (got == 0) {
-            return fgi_fail(error, FG_ERROR_IO, "'%.200s' shrank while it was read", name);
-        }
-        if (got < 0 && errno != EINTR) {
-            return fgi_fail_errno(error, "read", name);
-        }
-        done += got > 0 ? (size_t)got : 0;
+    const ssize_t got = fgi_read_all(file, offset, array->data, array->bytes);
+    if (got < 0) {
+        return fgi_fail_errno(error, "read", name);
     }
-    return FG_OK;
+    return (size_t)got == array->bytes
+               ? FG_OK
+               : fgi_fail(error, FG_ERROR_IO, "'%.200s' shrank while it was read", name);
 }
 
 /* Gives the number of an open file, and checks that it reaches `bytes` past the offset. */
@@ -146,7 +131,7 @@ static fg_status load(TensorSource *source, int file, const Reference *reference
     FGI_TRY(fgi_array_create(dtype, shape, NULL, array, error));
     fgi_array_adopt(source->arena, *array);
     FGI_TRY(read_range(file, reference->location, reference->offset, *array, error));
-    fgi_onnx_normalise_bools(*array);
+    fgi_normalise_bools((*array)->data, (*array)->bytes, dtype);
     fgi_names_add(source->scratch, &source->ranges, key);
     FGI_PUSH(source->scratch, source->range_arrays, *array);
     return FG_OK;

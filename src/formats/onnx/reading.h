@@ -48,7 +48,6 @@ fg_status fgi_onnx_read_external(TensorSource *source, const FgiOnnx__Tensor *te
                                  fg_dtype dtype, Shape shape, HostArray **array, fg_error **error);
 /* Makes each element of an array of bools 0 or 1, which kernels rely on. Leaves other types alone.
  */
-void fgi_onnx_normalise_bools(HostArray *array);
 
 /* ---- nodes.c ---- */
 

@@ -51,13 +51,6 @@ static void narrow(Stored stored, HostArray *array) {
     }
 }
 
-void fgi_onnx_normalise_bools(HostArray *array) {
-    uint8_t *bytes = array->data;
-    for (size_t i = 0; array->dtype == FG_BOOL && i < array->bytes; i++) {
-        bytes[i] = bytes[i] != 0;
-    }
-}
-
 static fg_status read_internal(TensorSource *source, const FgiOnnx__Tensor *tensor, fg_dtype dtype,
                                Shape shape, HostArray **array, fg_error **error) {
     Stored stored;
@@ -77,7 +70,7 @@ static fg_status read_internal(TensorSource *source, const FgiOnnx__Tensor *tens
         FGI_TRY(status);
     }
     fgi_array_adopt(source->arena, *array);
-    fgi_onnx_normalise_bools(*array);
+    fgi_normalise_bools((*array)->data, (*array)->bytes, dtype);
     return FG_OK;
 }
 

@@ -18,20 +18,11 @@ typedef struct Protobuf {
     FGI_FUNCTION_POINTER(protobuf_c_message_unpack)
 } Protobuf;
 
-/* The library stays loaded, so the function outlives the handle and later opens are cheap. */
 static fg_status open_protobuf(Protobuf *api, fg_error **error) {
-    static const char name[] = "libprotobuf-c.so.1";
+    static const NeededLibrary protobuf = {"libprotobuf-c.so.1", "ONNX models", "protobuf-c",
+                                           "libprotobuf-c1", FG_ERROR_UNSUPPORTED};
     static const LibrarySymbol symbols[] = {FGI_SYMBOL(Protobuf, protobuf_c_message_unpack)};
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library) {
-        const char *reason = dlerror();
-        return fgi_fail(error, FG_ERROR_UNSUPPORTED,
-                        "ONNX models need protobuf-c; on Debian, install libprotobuf-c1 (%s)",
-                        reason ? reason : name);
-    }
-    const char *missing = fgi_resolve_symbols(library, FGI_COUNT(symbols), symbols, api);
-    dlclose(library);
-    return missing ? fgi_fail(error, FG_ERROR_UNSUPPORTED, "%s has no %s", name, missing) : FG_OK;
+    return fgi_open_needed(&protobuf, FGI_COUNT(symbols), symbols, api, error);
 }
 
 /* The costliest honest input is a list of numbers that is not packed, at 36 bytes for each of its
