@@ -186,22 +186,46 @@ static void derive_scatter(Backward *b) {
 
 /* ---- Reductions ---- */
 
-/* The product of the other elements, without dividing by 0. Where just one of them is 0, that one
- * stays in as a factor, which keeps second derivatives right. */
-static NodeId product_of_others(Backward *b, NodeId x, unsigned axes) {
-    const NodeId is_zero = with_number(b, OP_EQUAL, x, 0);
-    const NodeId factor = replace_where(b, is_zero, 1, x);
-    const NodeId rest =
-        binary(b, OP_DIV, fgi_backward_reduce(b, OP_REDUCE_PROD, factor, axes), factor);
-    const NodeId flag = fgi_backward_cast(b, is_zero, type_of(b, x));
-    const NodeId other_zeros =
-        binary(b, OP_SUB, fgi_backward_reduce(b, OP_REDUCE_SUM, flag, axes), flag);
-    const NodeId zero = only_where(b, is_zero, x);
-    const NodeId other_zero =
-        binary(b, OP_SUB, fgi_backward_reduce(b, OP_REDUCE_SUM, zero, axes), zero);
-    const NodeId vanished = times(b, rest, other_zero);
-    const NodeId lone = only_where(b, with_number(b, OP_EQUAL, other_zeros, 1), vanished);
-    return where(b, with_number(b, OP_EQUAL, other_zeros, 0), rest, lone);
+static NodeId join(Backward *b, NodeId first, NodeId second, int axis) {
+    const Attribute attribute = fgi_int_attribute(axis);
+    return fgi_backward_op(b, OP_CONCAT, 2, (NodeId[]){first, second}, &attribute);
+}
+
+/* The gradient of x from that of the product of its two halves along an axis. */
+static NodeId times_partners(Backward *b, NodeId dy, NodeId x, int axis) {
+    const Shape shape = shape_of(b, x);
+    const int64_t outer = fgi_count_between(shape, 0, axis);
+    const int64_t inner = fgi_count(shape) / outer / 2;
+    const NodeId halves = fgi_backward_reshape(b, x, (Shape){3, (int64_t[]){outer, 2, inner}});
+    const NodeId shared = fgi_backward_reshape(b, dy, (Shape){3, (int64_t[]){outer, 1, inner}});
+    return fgi_backward_reshape(b, times(b, shared, slice_axis(b, halves, 1, -1, -3, -1)), shape);
+}
+
+/* dy times the product of the other elements, by way of a tree that multiplies an axis's two halves
+ * until one element is left. Nothing is divided, and no element meets a product that it is in, so
+ * zeros, infinities, a total out of range and higher derivatives need no cases of their own. */
+static NodeId times_others(Backward *b, NodeId dy, NodeId x, unsigned axes) {
+    if (!axes) {
+        return dy;
+    }
+    const int axis = __builtin_ctz(axes);
+    const Shape shape = shape_of(b, x);
+    const int64_t extent = shape.dims[axis];
+    const int64_t half = extent / 2;
+    if (half == 0) {
+        return times_others(b, dy, x, axes & (axes - 1));
+    }
+    const NodeId low = slice_axis(b, x, axis, 0, half, 1);
+    const NodeId high = slice_axis(b, x, axis, half, 2 * half, 1);
+    const NodeId products = times(b, low, high);
+    if (extent % 2 == 0) {
+        return times_partners(b, times_others(b, dy, products, axes), x, axis);
+    }
+    const NodeId odd = slice_axis(b, x, axis, extent - 1, extent, 1);
+    const NodeId above = times_others(b, dy, join(b, products, odd, axis), axes);
+    const NodeId paired = times_partners(b, slice_axis(b, above, axis, 0, half, 1),
+                                         slice_axis(b, x, axis, 0, 2 * half, 1), axis);
+    return join(b, paired, slice_axis(b, above, axis, half, half + 1, 1), axis);
 }
 
 /* The elements that equal the extreme share dy. If that is NaN, the NaNs do. */
@@ -226,8 +250,9 @@ static NodeId reduction_gradient(Backward *b) {
         return share_among_extremes(b, widen(b, dy), axes);
     }
     if (b->node.op == OP_REDUCE_PROD) {
-        const NodeId others = product_of_others(b, fgi_backward_operand(b, 0), axes);
-        return times(b, widen(b, dy), others);
+        /* The range of f64 holds any product of six narrower floats. */
+        const NodeId x = fgi_backward_cast(b, fgi_backward_operand(b, 0), FG_F64);
+        return times_others(b, fgi_backward_cast(b, dy, FG_F64), x, axes);
     }
     if (b->node.op == OP_REDUCE_MEAN) {
         const int64_t count = fgi_count(shape) / fgi_count(b->node.shape);

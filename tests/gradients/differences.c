@@ -111,6 +111,7 @@ static const Case cases[] = {
     {"reduce_max(a, axes=[0])", {"[3,2]"}, false},
     {"reduce_min(a, axes=[1], keepdims=true)", {"[2,3]"}, false},
     {"reduce_prod(a, axes=[1])", {"[2,3]"}, false},
+    {"reduce_prod(a, axes=[0,2])", {"[2,2,5]"}, false},
     {"softmax(a)", {"[2,4]"}, false},
     {"softmax(a, axis=0)", {"[3,2]"}, false},
     {"log_softmax(a)", {"[2,4]"}, false},
