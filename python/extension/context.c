@@ -135,7 +135,8 @@ static PyObject *context_threads(Context *self, void *unused) {
 }
 
 static PyMethodDef context_methods[] = {
-    {"synchronize", METHOD(context_synchronize), METH_NOARGS, "Waits for all queued work."},
+    {"synchronize", METHOD(context_synchronize), METH_NOARGS,
+     "synchronize($self, /)\n--\n\nWaits for all queued work."},
     {"_components", METHOD(context_components), METH_NOARGS, NULL},
     {0},
 };

@@ -157,6 +157,7 @@ static PyMethodDef tensor_methods[] = {
     {"__dlpack_device__", METHOD(tensor_dlpack_device), METH_NOARGS,
      "DLPack's type and number of the device that holds the elements."},
     {"wait", METHOD(tensor_wait), METH_NOARGS,
+     "wait($self, /)\n--\n\n"
      "Waits for queued work, and raises IndexError if writing this tensor met a bad index."},
     {"_view", METHOD(tensor_view), METH_NOARGS, NULL},
     {"_to_host", METHOD(tensor_to_host), METH_NOARGS, NULL},
@@ -166,7 +167,7 @@ static PyMethodDef tensor_methods[] = {
 
 static PyGetSetDef tensor_properties[] = {
     {"shape", (getter)tensor_shape, NULL, "The extents.", NULL},
-    {"dtype", (getter)tensor_dtype, NULL, "The element type's name, such as 'f32'.", NULL},
+    {"dtype", (getter)tensor_dtype, NULL, "The library's name for the element type.", NULL},
     {"device", (getter)tensor_device, NULL, "Where the elements are: 'cpu' or 'cuda:N'.", NULL},
     {"context", (getter)tensor_context, NULL, "The context that it belongs to.", NULL},
     {0},

@@ -7,16 +7,16 @@ def attention_weights(scores, mask):
 
 import os as _os
 
-from . import _core, _libraries, ops
+from . import _core, _libraries, _ops
 from ._context import Component, Context, get_context, set_context, synchronize
 from ._errors import CompileError, DeviceError, UnsupportedError
 from ._gradients import grad, value_and_grad
 from ._jit import Function, jit
+from ._ops import *  # noqa: F403
 from ._parameters import assign, load_parameters, save_parameters
 from ._program import Graph, Port, Program, Stats, Step, load
 from ._tensor import Parameter, Tensor, from_dlpack, tensor
 from ._trace import Dim, Value
-from .ops import *  # noqa: F403
 
 __version__: str = _core.version
 __all__ = [
@@ -48,7 +48,7 @@ __all__ = [
     "tensor",
     "value_and_grad",
 ]
-__all__ += ops.__all__
+__all__ += _ops.__all__
 
 _core.set_hooks(
     Tensor,

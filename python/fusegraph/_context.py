@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from . import _core
 
 Option: TypeAlias = str | int | bool | os.PathLike[str]
@@ -16,23 +18,29 @@ Option: TypeAlias = str | int | bool | os.PathLike[str]
 DEVICE_KEYS = ("device_target", "threads", "vector_bits", "cache_dir", "cache_limit")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Component:
     """Something that the library looked for: what it found, or why not."""
 
+    __module__ = "fusegraph"
     name: str
     found: bool
     detail: str
 
 
+def _option_text(key: str, value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer):
+        return str(int(value))
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"option {key!r} must be a str, an int, a bool or a path, not {value!r}")
+
+
 def option_texts(options: Mapping[str, Option]) -> dict[str, str]:
     """The options as the library spells them, checked."""
-    texts = {}
-    for key, value in options.items():
-        if isinstance(value, os.PathLike):
-            texts[key] = os.fspath(value)
-        else:
-            texts[key] = str(value).lower() if isinstance(value, bool) else str(value)
+    texts = {key: _option_text(key, value) for key, value in options.items()}
     _core.check_options(texts)
     return texts
 
@@ -63,7 +71,8 @@ class Context(_core.Context):
     @property
     def components(self) -> tuple[Component, ...]:
         """The devices, compilers and libraries that were looked for."""
-        return tuple(Component(*row) for row in self._components())
+        rows = self._components()
+        return tuple(Component(name=name, found=found, detail=text) for name, found, text in rows)
 
     def _changed(self, changes: Mapping[str, str]) -> Context:
         options = {**self._options, **changes}

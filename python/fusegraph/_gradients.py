@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _trees
 from ._apply import current_trace
+from ._attributes import whole_number
 from ._jit import Function, Method
 from ._trace import Value
 
@@ -24,7 +24,7 @@ def _own_value(name: str, thing: object) -> Value:
         return own
     value = trace.value(thing, f"grad: {name}")
     if not trace.is_parameter(value):
-        value = trace.apply("cast", [value], f"to={value.dtype}")
+        value = trace.apply("cast", [value], f"to={value._dtype}")
     return value
 
 
@@ -34,7 +34,12 @@ def _differentiate(
     if not callable(function):
         raise TypeError(f"expected a function, not {function!r}")
     listed = argnums if isinstance(argnums, Sequence) else [argnums]
-    positions = [operator.index(position) for position in listed]
+    try:
+        positions = [whole_number(position) for position in listed]
+    except TypeError as error:
+        raise TypeError(f"grad: argnums: {error}") from None
+    if not positions:
+        raise ValueError("grad: argnums is empty")
 
     @functools.wraps(function, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> Any:
@@ -61,7 +66,7 @@ def _differentiate(
 
 
 def grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+    function: Callable[..., Any], /, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Function:
     """A jitted function that gives the gradient of `function`, whose result is a float scalar.
 
@@ -72,7 +77,7 @@ def grad(
 
 
 def value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+    function: Callable[..., Any], /, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Function:
     """As grad, but the new function returns (what `function` returns, the gradient)."""
     return _differentiate(function, argnums, has_aux, with_value=True)

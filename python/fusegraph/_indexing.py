@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _core
 from ._apply import apply
+from ._attributes import dimension_name
 
 _FIRST, _LAST = -(2**63), 2**63 - 1
 # Far past any extent, and clear of the numbers that stand for named dimensions.
@@ -46,7 +47,7 @@ def _one_for_each_axis(items: list[Any], rank: int) -> list[Any]:
 def _bound(bound: Any, default: int) -> Any:
     if bound is None:
         return default
-    if getattr(bound, "name", None):
+    if dimension_name(bound):
         return bound
     return max(-_FARTHEST, min(operator.index(bound), _FARTHEST))
 

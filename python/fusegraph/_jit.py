@@ -141,7 +141,7 @@ def _check_dynamic(dynamic: Dynamic, names: list[str] | None) -> None:
         raise TypeError(f"{example}, not {dynamic!r}")
     for name, dims in dynamic.items():
         if not isinstance(dims, Mapping) or not all(
-            isinstance(axis, int) and isinstance(dim, str) and dim.isidentifier() and dim.isascii()
+            type(axis) is int and isinstance(dim, str) and dim.isidentifier() and dim.isascii()
             for axis, dim in dims.items()
         ):
             raise TypeError(f"{example}, and has {dims!r} for {name!r}")
@@ -150,7 +150,7 @@ def _check_dynamic(dynamic: Dynamic, names: list[str] | None) -> None:
 
 
 class Function(_core.Dispatcher):
-    """A jitted function. See jit."""
+    """A jitted function, which jit, grad and value_and_grad make."""
 
     __module__ = "fusegraph"
 
@@ -170,6 +170,7 @@ class Function(_core.Dispatcher):
         self._context = context
         self._options = options
         self._warns = warns
+        self._trace_count = 0
         self._positional, self._rest, names = _argument_names(function)
         _check_dynamic(dynamic, names)
         self._dynamic = {name: dict(dims) for name, dims in dynamic.items()}
@@ -188,6 +189,7 @@ class Function(_core.Dispatcher):
     def clear_cache(self) -> None:
         """Forgets every trace, so that the next call sees changes to what it closes over."""
         self._entries.clear()
+        self._trace_count = 0
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else Method(self, instance)
@@ -228,8 +230,10 @@ class Function(_core.Dispatcher):
             layout,
         )
 
-    def _warn_if_full(self) -> None:
-        if self._warns and len(self._entries) >= MOST_ENTRIES:
+    def _count_trace(self) -> None:
+        # The entries would overstate it, as each size of a named dimension has its own.
+        self._trace_count += 1
+        if self._warns and self._trace_count > MOST_ENTRIES:
             self._warns = False
             warnings.warn(
                 f"{self!r} has been traced for {MOST_ENTRIES} signatures. Name the dimensions that "
@@ -248,7 +252,7 @@ class Function(_core.Dispatcher):
         known = (entry.owner[0] for entry in list(self._entries))
         traced = next((traced for traced in known if traced.serves(call)), None)
         if traced is None:
-            self._warn_if_full()
+            self._count_trace()
             traced = self._trace(call, list(keywords))
         del self._entries[MOST_ENTRIES - 1 :]
         program = traced.program

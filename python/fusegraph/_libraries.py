@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._attributes import LONG_NAMES
+from ._dtypes import LONG_NAMES
 
 
 def native_array(array: Any) -> NDArray[Any]:

@@ -149,16 +149,16 @@ def apply_with_numbers(trace: Trace, op: str, operands: Sequence[Any], attribute
         return trace.apply(op, typed, attributes)
 
     trial = trace.apply(op, bare, attributes)
-    dtype = getattr(trial, "dtype", None)
+    dtype = getattr(trial, "_dtype", None)
     if op == "cast":
         return apply_in("f64")
     if op in _COMPARISONS:
-        return apply_in(trace.apply("add", bare).dtype)
+        return apply_in(trace.apply("add", bare)._dtype)
     if op == "where" and 0 not in places:
-        return apply_in(trial.dtype)
+        return apply_in(trial._dtype)
     if op != "where" and dtype in ("f32", "f64"):
-        return apply_in(trial.dtype)
-    types = {bare[i].dtype for i, o in enumerate(operands) if not isinstance(o, int | float)}
+        return apply_in(trial._dtype)
+    types = {bare[i]._dtype for i, o in enumerate(operands) if not isinstance(o, int | float)}
     if op in _ROUNDED_ONCE and dtype in _HALVES and types == {dtype}:
         return trace.apply("cast", [apply_in("f32")], f"to={dtype}")
     for operand in operands:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._apply import apply, is_operand, not_an_operand, spread
-from ._attributes import DType, Ints
+from ._attributes import Ints
+from ._dtypes import DType
 from ._indexing import index
 
 
@@ -76,8 +77,10 @@ class Operators:
         raise TypeError("elements cannot be set: use fusegraph.scatter, where or assign")
 
     def __len__(self) -> int:
-        if not self.shape or not isinstance(self.shape[0], int):
-            raise TypeError(f"shape {self.shape} has no first axis of a known size")
+        if not self.shape:
+            raise TypeError("an array of rank 0 has no length")
+        if not isinstance(self.shape[0], int):
+            raise TypeError(f"the length of {self!r} is not known while tracing: use .shape[0]")
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
@@ -109,7 +112,7 @@ class Operators:
         """The same elements in that shape, of which one extent may be -1."""
         return apply("reshape", self, shape=spread(shape))
 
-    def astype(self, dtype: DType) -> Any:
+    def astype(self, dtype: DType, /) -> Any:
         """Cast to that element type."""
         return apply("cast", self, to=dtype)
 

@@ -17,7 +17,7 @@ def _assign_in_trace(name: str, parameter: object, value: object) -> None:
     current_trace().assign(parameter, value)
 
 
-def assign(parameter: Any, value: Any) -> None:
+def assign(parameter: Any, value: Any, /) -> None:
     """Gives a parameter a new value of the same type and shape.
 
     In a jitted function every read sees the old value, and all assigns land at the end of the call.
@@ -34,7 +34,10 @@ def assign(parameter: Any, value: Any) -> None:
 def _holder(parameters: Any) -> _core.Program:
     """A program that has these parameters, each called by its keys joined with dots."""
     named = _trees.named_leaves(parameters, "")
-    if not named or isinstance(parameters, Parameter):
+    if _trees.children(parameters) is None:
+        kind = type(parameters).__name__
+        raise TypeError(f"expected a dict, list or tuple of parameters, not {kind}")
+    if not named:
         raise ValueError("expected a dict, list or tuple with at least one parameter in it")
     for name, parameter in named:
         if not isinstance(parameter, Parameter):

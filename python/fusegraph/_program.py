@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
 from . import _core
-from ._attributes import LONG_NAMES
 from ._context import Context, Option, choose_context, device_options, option_texts
+from ._dtypes import LONG_NAMES, PUBLIC_NAMES, short_name
 from ._libraries import converter, refuse_masked
 from ._tensor import Parameter
 
@@ -30,21 +30,23 @@ class Leaf(NamedTuple):
     from_host: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Port:
     """An input, parameter or output. An extent is a size, a name, or None if it follows names."""
 
+    __module__ = "fusegraph"
     name: str
-    role: str
+    role: str  # "input", "parameter" or "output"
     dtype: str
     shape: tuple[int | str | None, ...]
     assigned: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stats:
     """What a run does at the latest sizes, and what compiling has cost so far."""
 
+    __module__ = "fusegraph"
     kernels: int
     copies: int
     steps: int
@@ -56,23 +58,33 @@ class Stats:
     dump_path: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
-    """One kernel, library call or copy. The last four are -1 unless NVRTC reported them."""
+    """One kernel, library call or copy. The last four are None unless NVRTC reported them."""
 
+    __module__ = "fusegraph"
     name: str
     schedule: str
     ops: str
     bytes: int
     blocks: int
     threads: int
-    registers: int
-    shared_bytes: int
-    stack_bytes: int
-    spill_bytes: int
+    registers: int | None
+    shared_bytes: int | None
+    stack_bytes: int | None
+    spill_bytes: int | None
+
+
+_Record = TypeVar("_Record", Port, Stats, Step)
+
+
+def _record(kind: type[_Record], *row: Any) -> _Record:
+    return kind(**{field.name: value for field, value in zip(fields(kind), row, strict=True)})
 
 
 def _pairs(samples: Samples, context: Context) -> tuple[tuple[str, _core.Tensor], ...]:
+    if not isinstance(samples, Mapping | None):
+        raise TypeError(f"samples must be a dict of arrays, not {type(samples).__name__}")
     return tuple(
         (name, _core.Tensor(context, given if _core.is_array(given) else np.asarray(given), None))
         for name, given in (samples or {}).items()
@@ -96,20 +108,20 @@ class Graph:
         axis needs one, and becomes that constant.
         """
         context = choose_context(context)
-        if not samples:
+        if not (pairs := _pairs(samples, context)):
             return cls(_core.Graph(context, os.fsencode(path), None), context)
-        return cls(_core.Graph(context, os.fsencode(path), None, _pairs(samples, context)), context)
+        return cls(_core.Graph(context, os.fsencode(path), None, pairs), context)
 
     @classmethod
     def parse_onnx(
-        cls, data: bytes, *, samples: Samples = None, context: Context | None = None
+        cls, data: bytes, /, *, samples: Samples = None, context: Context | None = None
     ) -> Graph:
         """Reads a serialised ONNX model, which may have no external data."""
         context = choose_context(context)
         return cls(_core.Graph(context, None, None, _pairs(samples, context), data), context)
 
     @classmethod
-    def parse(cls, text: str, *, context: Context | None = None) -> Graph:
+    def parse(cls, text: str, /, *, context: Context | None = None) -> Graph:
         """Reads graph text."""
         if not isinstance(text, str):
             raise TypeError(f"graph text must be a str, not {type(text).__name__}")
@@ -125,6 +137,9 @@ class Graph:
         chosen = self._context._compile_options(option_texts(options))
         return Program(self, self._handle.compile(chosen))
 
+    def _extents(self, shape: Sequence[int]) -> tuple[int | str | None, ...]:
+        return tuple(n if n >= 0 else self._handle.dim_name(n) for n in shape)
+
 
 class Program(_core.Dispatcher):
     """A compiled graph. Called with its inputs by name, it gives a dict of its outputs."""
@@ -135,9 +150,8 @@ class Program(_core.Dispatcher):
         self._graph = graph
         self._handle = handle
         self._context = graph._context
-        name_of = graph._handle.dim_name
         self._ports = tuple(
-            Port(name, role, dtype, tuple(n if n >= 0 else name_of(n) for n in shape), assigned)
+            _record(Port, name, role, PUBLIC_NAMES[dtype], graph._extents(shape), assigned)
             for name, role, dtype, shape, assigned, _ in handle.ports()
         )
 
@@ -159,12 +173,13 @@ class Program(_core.Dispatcher):
     @property
     def stats(self) -> Stats:
         """Its statistics, for the sizes of the latest call or of set_dim."""
-        return Stats(*self._handle.stats())
+        return _record(Stats, *self._handle.stats())
 
     @property
     def steps(self) -> tuple[Step, ...]:
         """The steps of a run, for the same sizes."""
-        return tuple(Step(*row) for row in self._handle.steps())
+        rows = ([None if item == -1 else item for item in row] for row in self._handle.steps())
+        return tuple(_record(Step, *row) for row in rows)
 
     def set_dim(self, name: str, size: int) -> None:
         """Gives a named dimension the size to have when no input gives it one."""
@@ -173,6 +188,8 @@ class Program(_core.Dispatcher):
 
     def set_parameters(self, parameters: Mapping[str, Parameter]) -> None:
         """Makes these the storage of the parameters with those names."""
+        if not isinstance(parameters, Mapping):
+            raise TypeError(f"expected a dict of parameters, not {type(parameters).__name__}")
         names = [port.name for port in self._ports if port.role == "parameter"]
         for name, parameter in parameters.items():
             if name not in names:
@@ -203,6 +220,11 @@ class Program(_core.Dispatcher):
         """The same for each of `steps` on its own."""
         return self._handle.measure(self._on_device(inputs), runs, True)
 
+    def __repr__(self) -> str:
+        inputs = [port.name for port in self._ports if port.role == "input"]
+        outputs = [port.name for port in self._ports if port.role == "output"]
+        return f"<fusegraph.Program from {inputs} to {outputs}>"
+
     def _set_parameters(self) -> list[str]:
         return [row[0] for row in self._handle.ports() if row[1] == "parameter" and row[5]]
 
@@ -228,11 +250,13 @@ class Program(_core.Dispatcher):
         return ports
 
     def _on_device(self, inputs: Mapping[str, Any]) -> dict[str, _core.Tensor]:
+        if "runs" in inputs and not any(port.name == "runs" for port in self._ports):
+            raise TypeError("keywords name the inputs, so give the runs first, by position")
         ports = self._ports_for(inputs)
         tensors: dict[str, _core.Tensor] = {}
         for name, given in inputs.items():
             if isinstance(given, float):
-                given = np.array(given, LONG_NAMES[ports[name].dtype])
+                given = np.array(given, ports[name].dtype)
             keeps = isinstance(given, Parameter)
             tensors[name] = given if keeps else _core.Tensor(self._graph._context, given, True)
         return tensors
@@ -266,7 +290,7 @@ class Program(_core.Dispatcher):
             raise TypeError("a program takes its inputs by name, as in program(x=...)")
         ports = self._ports_for(keywords)
         leaves = [Leaf(*row) for row in found]
-        inputs = tuple((name, leaf, ports[name].dtype) for leaf, name in enumerate(keywords))
+        inputs = tuple((name, i, short_name(ports[name].dtype)) for i, name in enumerate(keywords))
         outputs = self._outputs_for(inputs, leaves)
         layout = tuple(output[0] for output in outputs), tuple(range(len(outputs)))
         del self._entries[MOST_ENTRIES - 1 :]
@@ -293,5 +317,5 @@ def load(
     texts = option_texts(options)
     if context is None and (own := device_options(texts)):
         context = Context(**own)
-        texts = {key: text for key, text in texts.items() if key not in own and key != "mode"}
+        texts = {key: text for key, text in texts.items() if key not in own}
     return Graph.load(path, samples=samples, context=context).compile(**texts)

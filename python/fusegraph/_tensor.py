@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core
-from ._attributes import DType, DTypeName, dtype_name
 from ._context import Context, choose_context
+from ._dtypes import PUBLIC_NAMES, DType, short_name
 from ._libraries import refuse_masked
 from ._operators import Operators
 
@@ -23,21 +23,21 @@ class Tensor(_core.Tensor, Operators):
     __module__ = "fusegraph"
     __slots__ = ()
 
-    def __new__(cls, array: Any, dtype: DType = None, *, context: Context | None = None) -> Self:
+    def __new__(cls, array: Any, /, dtype: DType = None, *, context: Context | None = None) -> Self:
         context = choose_context(context)
         refuse_masked(array)
         if not _core.is_array(array):
             array = np.asarray(array)
         if dtype is not None:
             array = _core.Tensor(context, array, None)
-            if array.dtype != dtype_name(dtype):
-                array = array._convert(dtype_name(dtype))
+            if array.dtype != short_name(dtype):
+                array = array._convert(short_name(dtype))
         return super().__new__(cls, context, array, True)
 
     @property
     def dtype(self) -> str:
-        """The element type's name, such as 'f32'."""
-        return DTypeName(super().dtype)
+        """The element type's name, such as 'float32'."""
+        return PUBLIC_NAMES[super().dtype]
 
     def numpy(self) -> NDArray[Any]:
         """The elements: a view of host memory, or a copy from a GPU. bf16 becomes float32."""
@@ -104,10 +104,12 @@ class Parameter(Tensor):
     def _refuse_in_place(self, other: object) -> Any:
         raise TypeError("this would rebind the name and leave the parameter: use fusegraph.assign")
 
-    __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse_in_place
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = _refuse_in_place
+    __ipow__ = __imatmul__ = __iand__ = __ior__ = __ixor__ = _refuse_in_place
+    __ilshift__ = __irshift__ = _refuse_in_place
 
 
-def tensor(array: Any, dtype: DType = None, *, context: Context | None = None) -> Tensor:
+def tensor(array: Any, /, dtype: DType = None, *, context: Context | None = None) -> Tensor:
     """A copy of an array, list or number on the context's device.
 
     Floats round to another float `dtype`; any other conversion must keep every value.
@@ -115,7 +117,9 @@ def tensor(array: Any, dtype: DType = None, *, context: Context | None = None) -
     return Tensor(array, dtype, context=context)
 
 
-def from_dlpack(array: Any, *, copy: bool | None = None, context: Context | None = None) -> Tensor:
+def from_dlpack(
+    array: Any, /, *, copy: bool | None = None, context: Context | None = None
+) -> Tensor:
     """A tensor over the array's own memory.
 
     An array that is strided, misaligned or byte-swapped is copied to the context's device, or with

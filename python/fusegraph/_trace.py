@@ -9,8 +9,9 @@ import numpy as np
 
 from . import _core
 from ._apply import apply, not_an_operand
-from ._attributes import OPS, DTypeName
+from ._attributes import OPS
 from ._context import Context
+from ._dtypes import PUBLIC_NAMES
 from ._libraries import refuse_masked
 from ._numbers import Number, apply_with_numbers
 from ._operators import Operators
@@ -33,7 +34,21 @@ class _Unknown(Operators):
             "float(), int() or another library: use fusegraph.where and the other ops"
         )
 
-    __bool__ = __float__ = __int__ = __index__ = __array__ = item = numpy = _refuse
+    __bool__ = __float__ = __int__ = __array__ = _refuse
+
+    def item(self) -> NoReturn:
+        """Raises TypeError, as there are no elements while a function is traced."""
+        self._refuse()
+
+    numpy = item
+
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            f"{self!r} has no value while its function is traced, so it cannot stand for an int. "
+            "A shape or a slice takes ints and named dimensions, but nothing computed from them. "
+            "Write -1 for that extent of a reshape, count from the end as in x[:-1], index with "
+            "an array as in x[start + fusegraph.iota(4)], or leave the dimension out of `dynamic`"
+        )
 
     def __dlpack__(self, *args: object, **kwargs: object) -> NoReturn:
         if _core.get_trace():
@@ -56,8 +71,8 @@ class Value(_Unknown):
 
     @property
     def dtype(self) -> str:
-        """The element type's name, such as 'f32'."""
-        return DTypeName(self._dtype)
+        """The element type's name, such as 'float32'."""
+        return PUBLIC_NAMES[self._dtype]
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -66,15 +81,15 @@ class Value(_Unknown):
 
     def __repr__(self) -> str:
         extents = (str(n) if isinstance(n, int) else n.name or "?" for n in self.shape)
-        return f"Value({self.dtype}[{','.join(extents)}])"
+        return f"Value({self._dtype}[{','.join(extents)}])"
 
 
 class Dim(_Unknown):
-    """An extent that is known only when the program runs. As an operand it is an i64 scalar."""
+    """An extent that is known only when the program runs. As an operand, an int64 scalar."""
 
     __module__ = "fusegraph"
     __slots__ = ("_axis", "_value")
-    dtype = DTypeName("i64")
+    dtype = PUBLIC_NAMES["i64"]
     shape = ()
 
     def __init__(self, value: Value, axis: int) -> None:
@@ -85,6 +100,8 @@ class Dim(_Unknown):
     def name(self) -> str | None:
         """The dimension's name, if it is one. Only then can it stand in a shape or a slice."""
         return self._value._trace.graph.dim_name(self._value._extents[self._axis])
+
+    _dimension_name = name
 
     def _is_same(self, other: object) -> bool:
         return (
@@ -206,8 +223,8 @@ class Trace:
         target = self.value(parameter, "assign")
         if not self.is_parameter(target):
             raise TypeError(f"assign: the target must be a fusegraph.Parameter, not {target!r}")
-        if isinstance(thing, Number) and thing.varies() and target.dtype in ("f32", "f64"):
-            thing = thing.cast(target.dtype)
+        if isinstance(thing, Number) and thing.varies() and target._dtype in ("f32", "f64"):
+            thing = thing.cast(target._dtype)
         self.graph.assign(target._id, self.value(thing, "assign")._id)
         self.has_effects = True
 

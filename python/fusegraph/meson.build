@@ -4,6 +4,7 @@ package_files = [
   '_attributes.py',
   '_context.py',
   '_core.pyi',
+  '_dtypes.py',
   '_errors.py',
   '_gradients.py',
   '_indexing.py',
@@ -11,13 +12,13 @@ package_files = [
   '_libraries.py',
   '_numbers.py',
   '_operators.py',
+  '_ops.py',
   '_parameters.py',
   '_program.py',
   '_tensor.py',
   '_trace.py',
   '_trees.py',
   'onnx.py',
-  'ops.py',
   'py.typed',
 ]
 

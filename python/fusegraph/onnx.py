@@ -17,6 +17,7 @@ import onnx.backend.base
 from numpy.typing import NDArray
 
 from ._context import Context, Option, choose_context, device_options, option_texts
+from ._dtypes import LONG_NAMES
 from ._errors import DeviceError, UnsupportedError
 from ._program import Graph, Program
 from ._tensor import Tensor
@@ -31,12 +32,13 @@ __all__ = [
     "supports_device",
 ]
 
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
 # The programs that a model keeps, one for each set of values of the inputs that became constants.
 _MOST_PROGRAMS = 16
-_ELEMENT_TYPES = frozenset(
-    ["bool", "float16", "bfloat16", "float32", "float64"]
-    + [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
-)
 
 _Arrays = dict[str, NDArray[Any]]
 
@@ -56,7 +58,7 @@ def _to_numpy(result: Any) -> NDArray[Any]:
 
 def _sample(name: str, given: Any) -> NDArray[Any]:
     array = np.asarray(given)
-    if array.dtype.name not in _ELEMENT_TYPES:
+    if array.dtype.name not in LONG_NAMES.values():
         raise UnsupportedError(f"input {name!r} holds {array.dtype}, which is not supported")
     return array
 
@@ -174,7 +176,7 @@ class Backend(onnx.backend.base.Backend):  # type: ignore[misc, unused-ignore]
             return False
         except ValueError:
             pass  # it may need samples
-        return "context" in kwargs or cls.supports_device(device)
+        return kwargs.get("context") is not None or cls.supports_device(device)
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:

@@ -1,12 +1,13 @@
-"""Prints fusegraph/ops.py from the library's op table. With a built package on the path:
+"""Prints fusegraph/_ops.py from the library's op table. With a built package on the path:
 
-python python/tools/write_ops.py > ops.new && mv ops.new python/fusegraph/ops.py
+python python/tools/write_ops.py > ops.new && mv ops.new python/fusegraph/_ops.py
 """
 
 import textwrap
 from collections.abc import Sequence
 
 from fusegraph import _core
+from fusegraph._dtypes import LONG_NAMES
 
 Attribute = tuple[str, str, bool, str | None]
 
@@ -21,7 +22,8 @@ from __future__ import annotations
 from typing import Any
 
 from ._apply import apply, spread, until_none
-from ._attributes import DType, Extents, Ints
+from ._attributes import Extents, Ints
+from ._dtypes import DType
 '''
 ANNOTATIONS = {
     "int": "int",
@@ -32,6 +34,10 @@ ANNOTATIONS = {
     "dtype": "DType",
     "number": "float",
 }
+# An attribute with a default goes by keyword alone, so that others can join it, except for these.
+BY_POSITION = ("axis", "axes", "perm")
+# Operands with these names, which say nothing, go by position alone.
+PLACEHOLDERS = ("x", "a", "b")
 # The table has no words. An op that is missing from these two gets plain ones.
 OPERANDS = {
     "relu_grad": "dy y",
@@ -125,7 +131,7 @@ gather: NumPy's take: the shape of `indices` replaces that axis
 scatter: x with `updates` where gather would read. Of repeated indices the last wins
 scatter_add: x with every update added where gather would read
 iota: Each element's position along the axis
-size: The extent of that axis, as an i64 scalar
+size: The extent of that axis, as an int64 scalar
 reduce_sum: The sum along those axes, or all
 reduce_mean: The mean along those axes, or all
 reduce_max: The greatest element along those axes, or all
@@ -147,7 +153,9 @@ stop_gradient: x, passing no gradient back""".splitlines()
 
 
 def default_of(kind: str, text: str) -> str:
-    return f'"{text}"' if kind == "dtype" else text.capitalize() if kind == "bool" else text
+    if kind == "dtype":
+        return f'"{LONG_NAMES[text]}"'
+    return text.capitalize() if kind == "bool" else text
 
 
 def attribute_parameter(name: str, kind: str, required: bool, default: str | None) -> str:
@@ -172,12 +180,17 @@ def operand_texts(op: str, fewest: int, most: int) -> tuple[list[str], list[str]
         return ["*arrays: Any"], ["*spread(arrays)"]
     names = OPERANDS.get(op, "x" if most == 1 else " ".join("abcdefgh"[:most])).split()
     declared = [f"{name}: Any{' = None' * (i >= fewest)}" for i, name in enumerate(names)]
+    if places := [place for place, name in enumerate(names) if name in PLACEHOLDERS]:
+        declared.insert(places[-1] + 1, "/")
     return declared, names if fewest == most else [f'*until_none("{op}", {", ".join(names)})']
 
 
 def function_text(op: str, fewest: int, most: int, attributes: Sequence[Attribute]) -> str:
     declared, passed = operand_texts(op, fewest, most)
-    declared += [attribute_parameter(*attribute) for attribute in attributes]
+    for name, kind, required, default in attributes:
+        if not (required or name in BY_POSITION or any(text[0] == "*" for text in declared)):
+            declared.append("*")
+        declared.append(attribute_parameter(name, kind, required, default))
     passed += [f"{attribute[0]}={attribute[0]}" for attribute in attributes]
     summary = SUMMARIES.get(op, f"The op {op}")
     return "\n".join(

@@ -8,6 +8,7 @@ import traceback
 import weakref
 from collections import OrderedDict, namedtuple
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 import pytest
@@ -162,7 +163,7 @@ FLOAT_USES = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64", "i32"])
+@pytest.mark.parametrize("dtype", ["float16", "bf16", "f32", "f64", "i32"])
 @pytest.mark.parametrize("use", FLOAT_USES)
 def test_a_float_argument_varies_freely_and_acts_as_a_bare_number(counted, reference, use, dtype):
     x = fg.tensor(X, dtype, context=reference)
@@ -185,7 +186,7 @@ def test_a_float_argument_varies_freely_and_acts_as_a_bare_number(counted, refer
         lambda x, a: x + {0.1: 1, 0.3: 2}[a],
         lambda x, a: x + len(f"{a / 3}") + a // 0.2,
         lambda x, a: x + int(10 * a) if isinstance(a, float) else x,
-        lambda x, a: fg.squared_difference(x.astype("f16"), a),
+        lambda x, a: fg.squared_difference(x.astype("float16"), a),
     ],
 )
 def test_a_float_that_python_looks_at_joins_the_signature(counted, use):
@@ -226,13 +227,17 @@ def test_a_named_dimension_must_agree_and_keeps_pinned_floats_apart(counted):
     [
         (lambda x: x + x.T, ValueError, "do not broadcast"),
         (lambda x: x & x, TypeError, "bitwise_and"),
-        (lambda x: x.astype("u8") + 256, TypeError, "256"),
+        (lambda x: x.astype("uint8") + 256, TypeError, "256"),
         (lambda x: x + 2**70, TypeError, "does not fit"),
         (lambda x: x if x.sum() > 0 else -x, TypeError, "no value while"),
         (lambda x: float(x[0, 0]), TypeError, "no value while"),
         (lambda x: np.asarray(x), TypeError, "no value while"),
         (lambda x: x.astype("complex64"), TypeError, "unknown element type"),
         (lambda x: fg.softmax(x, axis=1.5), TypeError, "attribute 'axis'"),
+        (lambda x: fg.softmax(x, axis=None), TypeError, "attribute 'axis'"),
+        (lambda x: x.sum(True), TypeError, "expected an int, not True"),
+        (lambda x: x.sum({0, 1}), TypeError, "attribute 'axes'"),
+        (lambda x: x.reshape("rows", 3), TypeError, "attribute 'shape'"),
         (lambda x: fg.add(x, "1"), TypeError, "array or a number"),
         (lambda x: fg.layer_norm(x, bias=x), TypeError, "None only if"),
         (lambda x: x[2], IndexError, "out of range"),
@@ -262,6 +267,8 @@ def looped():
         (lambda: mul_square_add(X, X), TypeError, "positional argument"),
         (lambda: mul_square_add(looped()), RecursionError, "in an argument"),
         (lambda: fg.jit(lambda x: {x})(X), TypeError, "'output' is a set"),
+        (lambda: fg.grad(mul_square_add, True), TypeError, "argnums: expected an int"),
+        (lambda: fg.grad(mul_square_add, []), ValueError, "argnums is empty"),
         (lambda: fg.jit(3), TypeError, "expected a function"),
         (lambda: fg.jit(math="quick"), ValueError, "exact"),
         (lambda: fg.jit(threads=1), ValueError, "set_context"),
@@ -343,12 +350,36 @@ def test_comparing_with_a_list_is_refused_and_not_one_bool(counted, compare):
         counted(compare)(X)
 
 
-def test_an_element_type_equals_its_other_spellings(counted):
-    def compare(x):
-        return [x.dtype == other for other in ("f32", "float32", np.float32, np.int32, None, "?")]
+@pytest.mark.parametrize(
+    ("use", "way_round"),
+    [
+        (lambda x: x.reshape(x.shape[0] * 3), lambda x: x.reshape(-1)),
+        (lambda x: x[1:].reshape(x[1:].shape[0], 3, 1), lambda x: x[1:].reshape(-1, 3, 1)),
+        (lambda x: x[: x.shape[0] - 1], lambda x: x[:-1]),
+        (lambda x: x[x.shape[0] // 2 :][:1], lambda x: x[x.shape[0] // 2 + fg.iota(1)]),
+    ],
+)
+def test_a_size_computed_from_a_named_dimension_is_refused_with_a_way_round(
+    counted, use, way_round
+):
+    with pytest.raises(TypeError, match="nothing computed from them. Write -1"):
+        counted(use, dynamic={"x": {0: "n"}})(X)
+    assert_array_equal(counted(way_round, dynamic={"x": {0: "n"}})(X), use(X), strict=True)
 
-    assert counted(compare)(X) == compare(fg.tensor(X)) == [True] * 3 + [False] * 3
-    assert fg.tensor([1], "i8").dtype != np.int64
+
+@pytest.mark.filterwarnings("error")
+def test_many_sizes_of_a_named_dimension_are_not_many_signatures(counted):
+    function = counted(lambda x: -x, dynamic={"x": {0: "n"}})
+    for size in range(70):
+        function(np.ones(size))
+    function(np.ones(1, np.int32))
+    assert function.traces == 2
+
+
+def test_an_int_that_has_a_name_is_not_a_named_dimension(counted):
+    three = IntEnum("Size", {"n": 3}).n
+    function = counted(lambda x: x.reshape(three, 2)[:three], dynamic={"x": {0: "n"}})
+    assert function(X).shape == (3, 2)
 
 
 def test_shapes_with_the_same_named_dimensions_are_equal(counted):

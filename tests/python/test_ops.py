@@ -19,7 +19,7 @@ BINARY = "add sub mul floordiv mod pow and_ or_ xor lshift rshift lt le gt ge eq
 
 def test_the_op_module_is_what_the_op_table_gives():
     written = runpy.run_path(str(PACKAGE / "tools/write_ops.py"))["module_text"]()
-    assert (PACKAGE / "fusegraph/ops.py").read_text() == written, "run python/tools/write_ops.py"
+    assert (PACKAGE / "fusegraph/_ops.py").read_text() == written, "run python/tools/write_ops.py"
 
 
 def test_the_build_has_every_file_of_the_package():
@@ -82,7 +82,7 @@ def test_indexing_matches_numpy(reference, key):
         (lambda x: fg.reduce_sum(x, []), F),
         (lambda x: fg.argmax(x, 1, keepdims=True), F.argmax(1, keepdims=True)),
         (lambda x: fg.iota([3], dtype=np.uint8), np.arange(3, dtype=np.uint8)),
-        (lambda x: fg.pad(x[0, 0], 1, 0, -np.inf), np.float32([-np.inf, *F[0, 0]])),
+        (lambda x: fg.pad(x[0, 0], 1, 0, value=-np.inf), np.float32([-np.inf, *F[0, 0]])),
         (lambda x: fg.where(True, x, 0), F),
         (lambda x: fg.cast(2**64 - 1, "u64"), np.array(2**64 - 1, np.uint64)),
         (lambda x: fg.rms_norm(x * 0 + 3, 2.0, eps=7), np.full_like(F, 1.5)),

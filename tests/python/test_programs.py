@@ -36,11 +36,14 @@ def test_a_graph_file_runs_at_any_size_and_keeps_its_parameters(program):
 
 
 def test_a_program_describes_and_times_itself(program):
-    assert program.ports[0] == fg.Port("x", "input", "f32", ("rows", 3), False)
+    assert program.ports[0] == fg.Port(
+        name="x", role="input", dtype="float32", shape=("rows", 3), assigned=False
+    )
     assert [(p.name, p.role, p.assigned) for p in program.ports[2:3]] == [("w", "parameter", True)]
     program.set_dim("rows", 10)
     assert program.stats.bytes_written == 4 * (30 + 3)
     assert any("mul" in step.ops for step in program.steps)
+    assert all(step.registers is None for step in program.steps)
     assert len(program.profile(1, x=X, scale=1.0)) == program.stats.steps
     before = program.parameters["w"].numpy()
     assert program.time(3, x=X, scale=1.0) > 0
@@ -75,6 +78,11 @@ def test_a_traced_graph_is_saved_and_dumped(tmp_path):
         (lambda p: p(x=X.T, scale=1.0), ValueError, r"f32\[rows,3\]"),
         (lambda p: p(x=X.astype(np.float64), scale=1.0), TypeError, "f64"),
         (lambda p: fg.jit(lambda x: p(x=x, scale=1.0))(X), TypeError, "while a function is traced"),
+        (lambda p: p.time(runs=3, x=X, scale=1.0), TypeError, "by position"),
+        (lambda p: p.set_parameters([X]), TypeError, "a dict of parameters"),
+        (lambda p: fg.Graph.load("model.onnx", samples=[X]), TypeError, "a dict of arrays"),
+        (lambda p: fg.save_parameters("file", p.parameters), TypeError, "parameters, not str"),
+        (lambda p: fg.Context(cache_dir=None), TypeError, "'cache_dir' must be"),
         (lambda p: p.stats, ValueError, "'rows' has no size"),
         (lambda p: fg.load("no such file.fg"), FileNotFoundError, "no such file.fg"),
         (lambda p: fg.Graph.parse("fusegraph 1\noutput y = z"), ValueError, ":2:12"),

@@ -151,3 +151,12 @@ def test_only_parameter_files_need_jansson(tmp_path):
     )
     assert ran.stdout == "1\n" and "OSError" in ran.stderr and "need Jansson" in ran.stderr
     assert not (tmp_path / "file").exists()
+
+
+IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow imatmul iand ior ixor ilshift irshift"
+
+
+@pytest.mark.parametrize("name", IN_PLACE.split())
+def test_no_operator_in_place_swaps_a_parameter_for_a_tensor(name):
+    with pytest.raises(TypeError, match="use fusegraph.assign"):
+        getattr(operator, name)(fg.Parameter([1]), np.array([1]))

@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 from ._apply import apply, spread, until_none
-from ._attributes import DType, Extents, Ints
+from ._attributes import Extents, Ints
+from ._dtypes import DType
 
 __all__ = [
     "abs",
@@ -109,162 +110,162 @@ __all__ = [
 ]
 
 
-def neg(x: Any) -> Any:
+def neg(x: Any, /) -> Any:
     """-x."""
     return apply("neg", x)
 
 
-def abs(x: Any) -> Any:
+def abs(x: Any, /) -> Any:
     """The magnitude of x."""
     return apply("abs", x)
 
 
-def sign(x: Any) -> Any:
+def sign(x: Any, /) -> Any:
     """-1, 0 or 1."""
     return apply("sign", x)
 
 
-def square(x: Any) -> Any:
+def square(x: Any, /) -> Any:
     """x * x."""
     return apply("square", x)
 
 
-def sqrt(x: Any) -> Any:
+def sqrt(x: Any, /) -> Any:
     """The square root."""
     return apply("sqrt", x)
 
 
-def rsqrt(x: Any) -> Any:
+def rsqrt(x: Any, /) -> Any:
     """1 / sqrt(x)."""
     return apply("rsqrt", x)
 
 
-def reciprocal(x: Any) -> Any:
+def reciprocal(x: Any, /) -> Any:
     """1 / x."""
     return apply("reciprocal", x)
 
 
-def exp(x: Any) -> Any:
+def exp(x: Any, /) -> Any:
     """e to the power x."""
     return apply("exp", x)
 
 
-def expm1(x: Any) -> Any:
+def expm1(x: Any, /) -> Any:
     """exp(x) - 1, accurate near 0."""
     return apply("expm1", x)
 
 
-def log(x: Any) -> Any:
+def log(x: Any, /) -> Any:
     """The natural logarithm."""
     return apply("log", x)
 
 
-def log1p(x: Any) -> Any:
+def log1p(x: Any, /) -> Any:
     """log(1 + x), accurate near 0."""
     return apply("log1p", x)
 
 
-def sin(x: Any) -> Any:
+def sin(x: Any, /) -> Any:
     """The sine of radians."""
     return apply("sin", x)
 
 
-def cos(x: Any) -> Any:
+def cos(x: Any, /) -> Any:
     """The cosine of radians."""
     return apply("cos", x)
 
 
-def tan(x: Any) -> Any:
+def tan(x: Any, /) -> Any:
     """The tangent of radians."""
     return apply("tan", x)
 
 
-def tanh(x: Any) -> Any:
+def tanh(x: Any, /) -> Any:
     """The hyperbolic tangent."""
     return apply("tanh", x)
 
 
-def erf(x: Any) -> Any:
+def erf(x: Any, /) -> Any:
     """The error function."""
     return apply("erf", x)
 
 
-def floor(x: Any) -> Any:
+def floor(x: Any, /) -> Any:
     """x rounded down."""
     return apply("floor", x)
 
 
-def ceil(x: Any) -> Any:
+def ceil(x: Any, /) -> Any:
     """x rounded up."""
     return apply("ceil", x)
 
 
-def round(x: Any) -> Any:
+def round(x: Any, /) -> Any:
     """The nearest whole number, and the even one in a tie."""
     return apply("round", x)
 
 
-def trunc(x: Any) -> Any:
+def trunc(x: Any, /) -> Any:
     """x rounded towards 0."""
     return apply("trunc", x)
 
 
-def is_nan(x: Any) -> Any:
+def is_nan(x: Any, /) -> Any:
     """Whether x is NaN."""
     return apply("is_nan", x)
 
 
-def is_inf(x: Any) -> Any:
+def is_inf(x: Any, /) -> Any:
     """Whether x is infinite."""
     return apply("is_inf", x)
 
 
-def is_finite(x: Any) -> Any:
+def is_finite(x: Any, /) -> Any:
     """Whether x is neither infinite nor NaN."""
     return apply("is_finite", x)
 
 
-def logical_not(x: Any) -> Any:
+def logical_not(x: Any, /) -> Any:
     """x == 0."""
     return apply("logical_not", x)
 
 
-def bitwise_not(x: Any) -> Any:
+def bitwise_not(x: Any, /) -> Any:
     """Each bit flipped."""
     return apply("bitwise_not", x)
 
 
-def cast(x: Any, to: DType) -> Any:
+def cast(x: Any, /, to: DType) -> Any:
     """x in another type. A float truncates and saturates to an integer, and integers wrap."""
     return apply("cast", x, to=to)
 
 
-def relu(x: Any) -> Any:
+def relu(x: Any, /) -> Any:
     """maximum(x, 0)."""
     return apply("relu", x)
 
 
-def sigmoid(x: Any) -> Any:
+def sigmoid(x: Any, /) -> Any:
     """1 / (1 + exp(-x))."""
     return apply("sigmoid", x)
 
 
-def silu(x: Any) -> Any:
+def silu(x: Any, /) -> Any:
     """x * sigmoid(x)."""
     return apply("silu", x)
 
 
-def softplus(x: Any) -> Any:
+def softplus(x: Any, /) -> Any:
     """log(1 + exp(x)), without overflow."""
     return apply("softplus", x)
 
 
-def gelu(x: Any, approximate: bool = False) -> Any:
+def gelu(x: Any, /, *, approximate: bool = False) -> Any:
     """x times the normal distribution function of x, or its approximation by tanh."""
     return apply("gelu", x, approximate=approximate)
 
 
-def relu_v2(x: Any) -> Any:
+def relu_v2(x: Any, /) -> Any:
     """Two results: relu(x), and a bit mask of where x > 0."""
     return apply("relu_v2", x)
 
@@ -279,186 +280,188 @@ def relu_grad_v2(dy: Any, mask: Any) -> Any:
     return apply("relu_grad_v2", dy, mask)
 
 
-def add(a: Any, b: Any) -> Any:
+def add(a: Any, b: Any, /) -> Any:
     """a + b."""
     return apply("add", a, b)
 
 
-def sub(a: Any, b: Any) -> Any:
+def sub(a: Any, b: Any, /) -> Any:
     """a - b."""
     return apply("sub", a, b)
 
 
-def mul(a: Any, b: Any) -> Any:
+def mul(a: Any, b: Any, /) -> Any:
     """a * b."""
     return apply("mul", a, b)
 
 
-def div(a: Any, b: Any) -> Any:
+def div(a: Any, b: Any, /) -> Any:
     """a / b, in a float type."""
     return apply("div", a, b)
 
 
-def floor_div(a: Any, b: Any) -> Any:
+def floor_div(a: Any, b: Any, /) -> Any:
     """a / b rounded down."""
     return apply("floor_div", a, b)
 
 
-def mod(a: Any, b: Any) -> Any:
+def mod(a: Any, b: Any, /) -> Any:
     """The remainder with the sign of b."""
     return apply("mod", a, b)
 
 
-def trunc_div(a: Any, b: Any) -> Any:
+def trunc_div(a: Any, b: Any, /) -> Any:
     """a / b rounded towards 0."""
     return apply("trunc_div", a, b)
 
 
-def fmod(a: Any, b: Any) -> Any:
+def fmod(a: Any, b: Any, /) -> Any:
     """The remainder with the sign of a."""
     return apply("fmod", a, b)
 
 
-def pow(a: Any, b: Any) -> Any:
+def pow(a: Any, b: Any, /) -> Any:
     """a to the power b."""
     return apply("pow", a, b)
 
 
-def atan2(a: Any, b: Any) -> Any:
+def atan2(a: Any, b: Any, /) -> Any:
     """The angle of the point (b, a)."""
     return apply("atan2", a, b)
 
 
-def maximum(a: Any, b: Any) -> Any:
+def maximum(a: Any, b: Any, /) -> Any:
     """The greater of a and b, or NaN if either is."""
     return apply("maximum", a, b)
 
 
-def minimum(a: Any, b: Any) -> Any:
+def minimum(a: Any, b: Any, /) -> Any:
     """The lesser of a and b, or NaN if either is."""
     return apply("minimum", a, b)
 
 
-def squared_difference(a: Any, b: Any) -> Any:
+def squared_difference(a: Any, b: Any, /) -> Any:
     """(a - b) * (a - b)."""
     return apply("squared_difference", a, b)
 
 
-def equal(a: Any, b: Any) -> Any:
+def equal(a: Any, b: Any, /) -> Any:
     """a == b."""
     return apply("equal", a, b)
 
 
-def not_equal(a: Any, b: Any) -> Any:
+def not_equal(a: Any, b: Any, /) -> Any:
     """a != b."""
     return apply("not_equal", a, b)
 
 
-def less(a: Any, b: Any) -> Any:
+def less(a: Any, b: Any, /) -> Any:
     """a < b."""
     return apply("less", a, b)
 
 
-def less_equal(a: Any, b: Any) -> Any:
+def less_equal(a: Any, b: Any, /) -> Any:
     """a <= b."""
     return apply("less_equal", a, b)
 
 
-def greater(a: Any, b: Any) -> Any:
+def greater(a: Any, b: Any, /) -> Any:
     """a > b."""
     return apply("greater", a, b)
 
 
-def greater_equal(a: Any, b: Any) -> Any:
+def greater_equal(a: Any, b: Any, /) -> Any:
     """a >= b."""
     return apply("greater_equal", a, b)
 
 
-def logical_and(a: Any, b: Any) -> Any:
+def logical_and(a: Any, b: Any, /) -> Any:
     """Whether both are not 0."""
     return apply("logical_and", a, b)
 
 
-def logical_or(a: Any, b: Any) -> Any:
+def logical_or(a: Any, b: Any, /) -> Any:
     """Whether either is not 0."""
     return apply("logical_or", a, b)
 
 
-def logical_xor(a: Any, b: Any) -> Any:
+def logical_xor(a: Any, b: Any, /) -> Any:
     """Whether just one is not 0."""
     return apply("logical_xor", a, b)
 
 
-def bitwise_and(a: Any, b: Any) -> Any:
+def bitwise_and(a: Any, b: Any, /) -> Any:
     """a & b."""
     return apply("bitwise_and", a, b)
 
 
-def bitwise_or(a: Any, b: Any) -> Any:
+def bitwise_or(a: Any, b: Any, /) -> Any:
     """a | b."""
     return apply("bitwise_or", a, b)
 
 
-def bitwise_xor(a: Any, b: Any) -> Any:
+def bitwise_xor(a: Any, b: Any, /) -> Any:
     """a ^ b."""
     return apply("bitwise_xor", a, b)
 
 
-def shift_left(a: Any, b: Any) -> Any:
+def shift_left(a: Any, b: Any, /) -> Any:
     """a << b."""
     return apply("shift_left", a, b)
 
 
-def shift_right(a: Any, b: Any) -> Any:
+def shift_right(a: Any, b: Any, /) -> Any:
     """a >> b, keeping the sign."""
     return apply("shift_right", a, b)
 
 
-def where(condition: Any, a: Any, b: Any) -> Any:
+def where(condition: Any, a: Any, b: Any, /) -> Any:
     """a where the condition is not 0, else b."""
     return apply("where", condition, a, b)
 
 
-def clip(x: Any, low: Any, high: Any) -> Any:
+def clip(x: Any, /, low: Any, high: Any) -> Any:
     """minimum(maximum(x, low), high)."""
     return apply("clip", x, low, high)
 
 
-def reshape(x: Any, shape: Extents) -> Any:
+def reshape(x: Any, /, shape: Extents) -> Any:
     """The same elements in row-major order. One extent may be -1."""
     return apply("reshape", x, shape=shape)
 
 
-def flatten(x: Any) -> Any:
+def flatten(x: Any, /) -> Any:
     """Rank 2: the first axis, and the rest joined."""
     return apply("flatten", x)
 
 
-def squeeze(x: Any, axes: Ints | None = None) -> Any:
+def squeeze(x: Any, /, axes: Ints | None = None) -> Any:
     """Drops those axes, or all of extent 1."""
     return apply("squeeze", x, axes=axes)
 
 
-def expand_dims(x: Any, axes: Ints) -> Any:
+def expand_dims(x: Any, /, axes: Ints) -> Any:
     """Inserts extents of 1 at those places of the result."""
     return apply("expand_dims", x, axes=axes)
 
 
-def broadcast_to(x: Any, shape: Extents) -> Any:
+def broadcast_to(x: Any, /, shape: Extents) -> Any:
     """Repeats x along new leading axes and along its extents of 1."""
     return apply("broadcast_to", x, shape=shape)
 
 
-def transpose(x: Any, perm: Ints | None = None) -> Any:
+def transpose(x: Any, /, perm: Ints | None = None) -> Any:
     """Axis i of the result is axis perm[i] of x. Without perm the axes are reversed."""
     return apply("transpose", x, perm=perm)
 
 
 def slice(
     x: Any,
+    /,
     starts: Extents,
     ends: Extents,
     axes: Ints | None = None,
+    *,
     steps: Ints | None = None,
 ) -> Any:
     """Along each listed axis, the positions from its start up to its end, as in ONNX."""
@@ -470,116 +473,123 @@ def concat(*arrays: Any, axis: int = 0) -> Any:
     return apply("concat", *spread(arrays), axis=axis)
 
 
-def pad(x: Any, before: Ints, after: Ints, value: float = 0) -> Any:
+def pad(x: Any, /, before: Ints, after: Ints, *, value: float = 0) -> Any:
     """x with that many elements of `value` before and after each axis."""
     return apply("pad", x, before=before, after=after, value=value)
 
 
-def gather(x: Any, indices: Any, axis: int = 0) -> Any:
+def gather(x: Any, /, indices: Any, axis: int = 0) -> Any:
     """NumPy's take: the shape of `indices` replaces that axis."""
     return apply("gather", x, indices, axis=axis)
 
 
-def scatter(x: Any, indices: Any, updates: Any, axis: int = 0) -> Any:
+def scatter(x: Any, /, indices: Any, updates: Any, axis: int = 0) -> Any:
     """x with `updates` where gather would read. Of repeated indices the last wins."""
     return apply("scatter", x, indices, updates, axis=axis)
 
 
-def scatter_add(x: Any, indices: Any, updates: Any, axis: int = 0) -> Any:
+def scatter_add(x: Any, /, indices: Any, updates: Any, axis: int = 0) -> Any:
     """x with every update added where gather would read."""
     return apply("scatter_add", x, indices, updates, axis=axis)
 
 
-def iota(shape: Extents, axis: int = 0, dtype: DType = "i64") -> Any:
+def iota(shape: Extents, axis: int = 0, *, dtype: DType = "int64") -> Any:
     """Each element's position along the axis."""
     return apply("iota", shape=shape, axis=axis, dtype=dtype)
 
 
-def size(x: Any, axis: int) -> Any:
-    """The extent of that axis, as an i64 scalar."""
+def size(x: Any, /, axis: int) -> Any:
+    """The extent of that axis, as an int64 scalar."""
     return apply("size", x, axis=axis)
 
 
-def reduce_sum(x: Any, axes: Ints | None = None, keepdims: bool = False) -> Any:
+def reduce_sum(x: Any, /, axes: Ints | None = None, *, keepdims: bool = False) -> Any:
     """The sum along those axes, or all."""
     return apply("reduce_sum", x, axes=axes, keepdims=keepdims)
 
 
-def reduce_mean(x: Any, axes: Ints | None = None, keepdims: bool = False) -> Any:
+def reduce_mean(x: Any, /, axes: Ints | None = None, *, keepdims: bool = False) -> Any:
     """The mean along those axes, or all."""
     return apply("reduce_mean", x, axes=axes, keepdims=keepdims)
 
 
-def reduce_max(x: Any, axes: Ints | None = None, keepdims: bool = False) -> Any:
+def reduce_max(x: Any, /, axes: Ints | None = None, *, keepdims: bool = False) -> Any:
     """The greatest element along those axes, or all."""
     return apply("reduce_max", x, axes=axes, keepdims=keepdims)
 
 
-def reduce_min(x: Any, axes: Ints | None = None, keepdims: bool = False) -> Any:
+def reduce_min(x: Any, /, axes: Ints | None = None, *, keepdims: bool = False) -> Any:
     """The least element along those axes, or all."""
     return apply("reduce_min", x, axes=axes, keepdims=keepdims)
 
 
-def reduce_prod(x: Any, axes: Ints | None = None, keepdims: bool = False) -> Any:
+def reduce_prod(x: Any, /, axes: Ints | None = None, *, keepdims: bool = False) -> Any:
     """The product along those axes, or all."""
     return apply("reduce_prod", x, axes=axes, keepdims=keepdims)
 
 
-def reduce_any(x: Any, axes: Ints | None = None, keepdims: bool = False) -> Any:
+def reduce_any(x: Any, /, axes: Ints | None = None, *, keepdims: bool = False) -> Any:
     """Whether any element along those axes, or all, is not 0."""
     return apply("reduce_any", x, axes=axes, keepdims=keepdims)
 
 
-def reduce_all(x: Any, axes: Ints | None = None, keepdims: bool = False) -> Any:
+def reduce_all(x: Any, /, axes: Ints | None = None, *, keepdims: bool = False) -> Any:
     """Whether every element along those axes, or all, is not 0."""
     return apply("reduce_all", x, axes=axes, keepdims=keepdims)
 
 
-def argmax(x: Any, axis: int, keepdims: bool = False) -> Any:
+def argmax(x: Any, /, axis: int, *, keepdims: bool = False) -> Any:
     """The position of the first greatest element along the axis."""
     return apply("argmax", x, axis=axis, keepdims=keepdims)
 
 
-def argmin(x: Any, axis: int, keepdims: bool = False) -> Any:
+def argmin(x: Any, /, axis: int, *, keepdims: bool = False) -> Any:
     """The position of the first least element along the axis."""
     return apply("argmin", x, axis=axis, keepdims=keepdims)
 
 
-def softmax(x: Any, axis: int = -1) -> Any:
+def softmax(x: Any, /, axis: int = -1) -> Any:
     """exp(x) over its sum along the axis."""
     return apply("softmax", x, axis=axis)
 
 
-def log_softmax(x: Any, axis: int = -1) -> Any:
+def log_softmax(x: Any, /, axis: int = -1) -> Any:
     """The logarithm of softmax, computed directly."""
     return apply("log_softmax", x, axis=axis)
 
 
-def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
+def layer_norm(x: Any, /, weight: Any = None, bias: Any = None, *, eps: float = 1e-5) -> Any:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axis."""
     return apply("layer_norm", *until_none("layer_norm", x, weight, bias), eps=eps)
 
 
-def rms_norm(x: Any, weight: Any = None, eps: float = 1e-6) -> Any:
+def rms_norm(x: Any, /, weight: Any = None, *, eps: float = 1e-6) -> Any:
     """x / sqrt(mean(x * x) + eps) * weight, over the last axis."""
     return apply("rms_norm", *until_none("rms_norm", x, weight), eps=eps)
 
 
-def matmul(a: Any, b: Any) -> Any:
+def matmul(a: Any, b: Any, /) -> Any:
     """The matrix product, as NumPy's."""
     return apply("matmul", a, b)
 
 
-def random_uniform(seed: Any, step: Any, shape: Extents, stream: int, dtype: DType = "f32") -> Any:
+def random_uniform(
+    seed: Any,
+    step: Any,
+    shape: Extents,
+    stream: int,
+    *,
+    dtype: DType = "float32",
+) -> Any:
     """Floats in [0, 1) that depend only on the seed, step, stream and position."""
     return apply("random_uniform", seed, step, shape=shape, stream=stream, dtype=dtype)
 
 
-def dropout(x: Any, seed: Any, step: Any, rate: float, stream: int) -> Any:
+def dropout(x: Any, /, seed: Any, step: Any, rate: float, stream: int) -> Any:
     """x / (1 - rate), with a share `rate` of its elements set to 0 as random_uniform draws."""
     return apply("dropout", x, seed, step, rate=rate, stream=stream)
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: Any, /) -> Any:
     """x, passing no gradient back."""
     return apply("stop_gradient", x)
