@@ -308,49 +308,44 @@ INLINE T fg_floor_div_float(T a, T b) {
     return near - whole > (T)0.5 ? whole + 1 : whole;
 }
 
-/* NaN wins, and -0 is below +0. */
-INLINE f32 fg_ptx_max_nan(f32 a, f32 b) {
+/* The larger or the smaller. NaN wins, and -0 is below +0. */
+template <bool LARGER>
+INLINE f32 fg_ptx_extreme(f32 a, f32 b) {
     f32 result;
 #if __CUDA_ARCH__ >= 800
-    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    if constexpr (LARGER) {
+        asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    } else {
+        asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    }
     return result;
 #else
-    asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    if constexpr (LARGER) {
+        asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    } else {
+        asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    }
     return a != a || b != b ? __uint_as_float(0x7fffffff) : result;
 #endif
 }
 
-#define fg_maximum_f32(a, b) fg_ptx_max_nan(a, b)
+#define fg_maximum_f32(a, b) fg_ptx_extreme<true>(a, b)
 
-/* Equal operands differ at most in the sign of zero. */
-INLINE f64 fg_maximum_f64(f64 a, f64 b) {
+#define fg_minimum_f32(a, b) fg_ptx_extreme<false>(a, b)
+
+/* The larger or the smaller. Equal operands differ at most in the sign of zero. */
+template <bool LARGER>
+INLINE f64 fg_extreme_f64(f64 a, f64 b) {
     if (a == b) {
-        return __longlong_as_double(__double_as_longlong(a) & __double_as_longlong(b));
+        const i64 first = __double_as_longlong(a), second = __double_as_longlong(b);
+        return __longlong_as_double(LARGER ? first & second : first | second);
     }
-    return a > b || a != a ? a : b;
+    return (LARGER ? a > b : a < b) || a != a ? a : b;
 }
 
-/* NaN wins, and -0 is below +0. */
-INLINE f32 fg_ptx_min_nan(f32 a, f32 b) {
-    f32 result;
-#if __CUDA_ARCH__ >= 800
-    asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-    return result;
-#else
-    asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-    return a != a || b != b ? __uint_as_float(0x7fffffff) : result;
-#endif
-}
+#define fg_maximum_f64(a, b) fg_extreme_f64<true>(a, b)
 
-#define fg_minimum_f32(a, b) fg_ptx_min_nan(a, b)
-
-/* Equal operands differ at most in the sign of zero. */
-INLINE f64 fg_minimum_f64(f64 a, f64 b) {
-    if (a == b) {
-        return __longlong_as_double(__double_as_longlong(a) | __double_as_longlong(b));
-    }
-    return a < b || a != a ? a : b;
-}
+#define fg_minimum_f64(a, b) fg_extreme_f64<false>(a, b)
 
 /* Words 0 and 1 of Philox4x32-10. */
 INLINE u64 fg_philox(u64 counter, u64 step, u64 key) {

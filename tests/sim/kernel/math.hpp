@@ -196,10 +196,7 @@ static inline unsigned short fg_ptx_f32_to_bf16(float x) {
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-static inline float fg_ptx_max_nan(float a, float b) {
-    return a != a || b != b ? __uint_as_float(0x7fffffff) : fmax(a, b);
-}
-
-static inline float fg_ptx_min_nan(float a, float b) {
-    return a != a || b != b ? __uint_as_float(0x7fffffff) : fmin(a, b);
+template <bool LARGER>
+static inline float fg_ptx_extreme(float a, float b) {
+    return a != a || b != b ? __uint_as_float(0x7fffffff) : LARGER ? fmax(a, b) : fmin(a, b);
 }

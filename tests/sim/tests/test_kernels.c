@@ -103,10 +103,9 @@ static const char number_helpers[] =
     "    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(h) : \"f\"(x)); return h; }\n"
     "__device__ unsigned short fg_ptx_f32_to_bf16(float x) { unsigned short h;\n"
     "    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(h) : \"f\"(x)); return h; }\n"
-    "__device__ float fg_ptx_max_nan(float a, float b) {\n"
-    "    asm(\"max.NaN.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b)); return a; }\n"
-    "__device__ float fg_ptx_min_nan(float a, float b) {\n"
-    "    asm(\"min.NaN.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b)); return a; }\n"
+    "template <bool LARGER> __device__ float fg_ptx_extreme(float a, float b) {\n"
+    "    if (LARGER) asm(\"max.NaN.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b));\n"
+    "    else asm(\"min.NaN.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b)); return a; }\n"
     "\n";
 
 static void numbers_follow_cuda(void **state) {
@@ -126,9 +125,9 @@ static void numbers_follow_cuda(void **state) {
         {"fg_ptx_f32_to_bf16(F(0x3f808000))", 0x3f80},
         {"fg_ptx_f32_to_bf16(F(0x3f818000))", 0x3f82},
         {"fg_ptx_f32_to_bf16(F(0xff800001))", 0x7fff},
-        {"U(fg_ptx_max_nan(-0.0f, 0.0f))", 0},
-        {"U(fg_ptx_min_nan(0.0f, -0.0f))", 0x80000000},
-        {"U(fg_ptx_max_nan(1.0f, F(0x7fc00000)))", 0x7fffffff},
+        {"U(fg_ptx_extreme<true>(-0.0f, 0.0f))", 0},
+        {"U(fg_ptx_extreme<false>(0.0f, -0.0f))", 0x80000000},
+        {"U(fg_ptx_extreme<true>(1.0f, F(0x7fc00000)))", 0x7fffffff},
         {"U(fmaxf(F(0x7fc00000), 1.0f))", 0x3f800000},
         {"__float2int_rz(3e9f)", 0x7fffffff},
         {"__float2int_rz(-2.9f)", (uint32_t)-2},
