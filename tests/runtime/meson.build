@@ -30,37 +30,24 @@ runtime_products = executable(
 )
 test('runtime_products_cpu', runtime_products, args: 'cpu', suite: 'runtime', timeout: 180)
 
-if have_cublaslt and sim_libraries.length() > 0
-  runtime_cublaslt = executable(
-    'test_runtime_cublaslt',
-    'test_cublaslt.c',
-    link_with: runtime_support,
-    dependencies: runtime_dependencies,
-  )
-  foreach topic, program : {'products_cuda': runtime_products, 'cublaslt': runtime_cublaslt}
-    test(
-      'runtime_' + topic,
-      program,
-      args: 'cuda',
-      env: {'LD_LIBRARY_PATH': sim_dir},
-      depends: sim_libraries,
-      suite: 'runtime',
-      timeout: 180,
-    )
-  endforeach
-endif
-
 if have_cuda and sim_libraries.length() > 0
-  foreach topic : ['cuda', 'releases'] + (have_cublaslt ? ['guest'] : [])
-    test(
-      'runtime_' + topic,
-      executable(
+  runtime_simulated = have_cublaslt ? {'products_cuda': runtime_products} : {}
+  foreach topic : ['cuda', 'releases'] + (have_cublaslt ? ['cublaslt', 'guest'] : [])
+    runtime_simulated += {
+      topic: executable(
         'test_runtime_' + topic,
         'test_' + topic + '.c',
         c_args: '-DSIMULATED_CUDART="@0@"'.format(sim_libraries[0].full_path()),
         link_with: runtime_support,
         dependencies: runtime_dependencies + [cuda_headers_dep],
       ),
+    }
+  endforeach
+  foreach topic, program : runtime_simulated
+    test(
+      'runtime_' + topic,
+      program,
+      args: 'cuda',
       env: {'LD_LIBRARY_PATH': sim_dir},
       depends: sim_libraries,
       suite: 'runtime',
