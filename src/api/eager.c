@@ -217,7 +217,7 @@ static fg_status bind_and_queue(const Request *request, fg_program *program, fg_
         FGI_TRY(value->is_number ? FG_OK : fgi_program_bind(program, port++, value->tensor, error));
     }
     FGI_TRY(fgi_program_make_ready(program, error));
-    return fgi_program_queue(program, -1, error);
+    return fgi_program_run(program, error);
 }
 
 /* Runs the request, and gives its outputs to `result` and the values that follow it. A program that

@@ -171,7 +171,7 @@ fg_status fg_program_prepare(fg_program *program, fg_error **error) {
 fg_status fg_program_run(fg_program *program, fg_error **error) {
     REQUIRE_PROGRAM();
     FGI_TRY(program->ready ? FG_OK : fgi_program_make_ready(program, error));
-    return fgi_collecting(program->recipe->context, fgi_program_queue(program, -1, error));
+    return fgi_collecting(program->recipe->context, fgi_program_run(program, error));
 }
 
 fg_status fg_program_call(fg_program *program, int count, const char *const *names,

@@ -71,7 +71,8 @@ typedef struct DeviceOps {
     /* Whether there is a library for products of that type, opening it on first use. Without one,
      * they become generated kernels. */
     bool (*multiplies)(Device *device, fg_dtype dtype);
-    /* Chooses the algorithm and the size of its workspace. */
+    /* Chooses the algorithm and the size of its workspace. Here, in `run` and in `record`,
+     * FG_ERROR_LIMIT says that the library will not take the product. */
     fg_status (*prepare_product)(Device *device, Product *product, fg_error **error);
     /* Safe while queued work still uses it, and on one that was never prepared. */
     void (*release_product)(Device *device, Product *product);

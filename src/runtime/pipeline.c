@@ -23,6 +23,7 @@ typedef struct Build {
     Arena *arena; /* for all that the plan does not keep */
     const int64_t *sizes;
     const uint8_t *alignments;
+    bool without_library;
     Dump *dump; /* NULL unless save_graphs is on */
 } Build;
 
@@ -99,7 +100,7 @@ static unsigned library_types(const Build *build, const Graph *graph) {
     const Settings *settings = &build->recipe->settings;
     Device *device = build->plan->device;
     unsigned types = 0;
-    for (NodeId id = 0; id < graph->nodes.count && !settings->generated_matmul; id++) {
+    for (NodeId id = 0; id < graph->nodes.count && !build->without_library; id++) {
         const Node *node = fgi_node(graph, id);
         if (node->op != OP_MATMUL || !fgi_is_float(node->dtype) || types >> node->dtype & 1) {
             continue;
@@ -243,17 +244,23 @@ static double milliseconds(void) {
 }
 
 fg_status fgi_plan_create(Recipe *recipe, const int64_t *sizes, const uint8_t *alignments,
-                          Plan **plan, fg_error **error) {
+                          bool without_library, Plan **plan, fg_error **error) {
     const double start = milliseconds();
-    Build build = {recipe, calloc(1, sizeof(Plan)), NULL, sizes, alignments, NULL};
+    Build build = {.recipe = recipe,
+                   .plan = calloc(1, sizeof(Plan)),
+                   .sizes = sizes,
+                   .alignments = alignments,
+                   .without_library = without_library || recipe->settings.generated_matmul};
     if (!build.plan) {
         return fgi_out_of_memory(error);
     }
     build.plan->device = fgi_context_device(recipe->context);
     fg_error *failure = NULL;
     if (fgi_guarded(&build.plan->arena, build_plan, &build, &failure) != FG_OK) {
+        const bool refused = fgi_plan_take_refusal(build.plan, recipe, &failure);
         fgi_plan_free(build.plan);
-        return fgi_error_move(error, failure);
+        return refused ? fgi_plan_create(recipe, sizes, alignments, true, plan, error)
+                       : fgi_error_move(error, failure);
     }
     build.plan->stats.compile_ms = milliseconds() - start;
     *plan = build.plan;

@@ -102,6 +102,7 @@ static fg_status prepare_products(Plan *plan, fg_error **error) {
     for (int i = 0; i < plan->steps.count; i++) {
         Product *product = plan->commands[i].product;
         if (product) {
+            plan->uses_library = true;
             FGI_TRY(plan->device->ops->prepare_product(plan->device, product, error));
             plan->stats.scratch_bytes =
                 fgi_max(plan->stats.scratch_bytes,
@@ -109,6 +110,17 @@ static fg_status prepare_products(Plan *plan, fg_error **error) {
         }
     }
     return FG_OK;
+}
+
+bool fgi_plan_take_refusal(const Plan *plan, const Recipe *recipe, fg_error **failure) {
+    if (!plan->uses_library || fg_error_status(*failure) != FG_ERROR_LIMIT) {
+        return false;
+    }
+    fgi_context_warn(recipe->context,
+                     "%s; the graph's products run as generated kernels, which are slower",
+                     fg_error_message(*failure));
+    fg_error_clear(failure);
+    return true;
 }
 
 static fg_status load_kernels(Plan *plan, const Recipe *recipe, Arena *scratch,

@@ -53,7 +53,8 @@ typedef struct Plan {
     uint64_t version;         /* the program's, when all the patches were last applied; else 0 */
     int64_t workspace_offset; /* in the scratch memory */
     bool can_fault;
-    bool moves; /* its addresses have changed, or are expected to */
+    bool uses_library; /* for a product */
+    bool moves;        /* its addresses have changed, or are expected to */
     Replay *replay;
 } Plan;
 
@@ -65,10 +66,14 @@ static inline bool fgi_is_copy(const Command *command) {
  * over them until one is. */
 bool fgi_is_steady(const Graph *graph, int port);
 
-/* Runs the pipeline (pipeline.c). */
+/* Runs the pipeline (pipeline.c). Products become generated kernels if `without_library` is set, or
+ * if the library turns one down. */
 fg_status fgi_plan_create(Recipe *recipe, const int64_t *sizes, const uint8_t *alignments,
-                          Plan **plan, fg_error **error);
+                          bool without_library, Plan **plan, fg_error **error);
 void fgi_plan_free(Plan *plan);
+/* Whether the failure is the library's refusal of one of the plan's products. If so, it is logged
+ * as a warning and cleared. */
+bool fgi_plan_take_refusal(const Plan *plan, const Recipe *recipe, fg_error **failure);
 
 /* Fills in the steps, commands and patches, and gets the kernels (plan.c). */
 fg_status fgi_plan_link(Plan *plan, Recipe *recipe, Arena *scratch, const MemoryPlan *memory,

@@ -112,6 +112,17 @@ static bool is_plan_for(const fg_program *program, const Plan *plan) {
            memcmp(plan->alignments, program->alignments, (size_t)program->port_count) == 0;
 }
 
+static fg_status replace_plan(fg_program *program, int at, bool without_library, fg_error **error) {
+    Plan *plan = NULL;
+    FGI_TRY(fgi_plan_create(program->recipe, program->sizes, program->alignments, without_library,
+                            &plan, error));
+    program->compiler_runs += plan->stats.compiler_runs;
+    program->compile_ms += plan->stats.compile_ms;
+    fgi_plan_free(program->plans[at]);
+    program->plans[at] = plan;
+    return FG_OK;
+}
+
 static fg_status choose_plan(fg_program *program, fg_error **error) {
     Plan **plans = program->plans;
     if (plans[0] && is_plan_for(program, plans[0])) {
@@ -121,14 +132,10 @@ static fg_status choose_plan(fg_program *program, fg_error **error) {
     while (at < MOST_PLANS - 1 && plans[at] && !is_plan_for(program, plans[at])) {
         at++;
     }
-    Plan *plan = plans[at];
-    if (!plan || !is_plan_for(program, plan)) {
-        FGI_TRY(
-            fgi_plan_create(program->recipe, program->sizes, program->alignments, &plan, error));
-        program->compiler_runs += plan->stats.compiler_runs;
-        program->compile_ms += plan->stats.compile_ms;
-        fgi_plan_free(plans[at]);
+    if (!plans[at] || !is_plan_for(program, plans[at])) {
+        FGI_TRY(replace_plan(program, at, false, error));
     }
+    Plan *plan = plans[at];
     for (; at > 0; at--) {
         plans[at] = plans[at - 1];
     }
@@ -227,6 +234,17 @@ static const Port *find_unbound(const fg_program *program) {
     return NULL;
 }
 
+/* A library may accept a product when asked, and yet refuse the call. Takes the failure. */
+static fg_status recover(fg_program *program, fg_error *failure, fg_error **error) {
+    if (!fgi_plan_take_refusal(program->plan, program->recipe, &failure)) {
+        return fgi_error_move(error, failure);
+    }
+    FGI_TRY(replace_plan(program, 0, true, error));
+    program->plan = program->plans[0];
+    program->prepared = program->ready = false;
+    return fgi_program_prepare(program, error);
+}
+
 fg_status fgi_program_prepare(fg_program *program, fg_error **error) {
     if (program->prepared) {
         return FG_OK;
@@ -235,7 +253,10 @@ fg_status fgi_program_prepare(fg_program *program, fg_error **error) {
     if (!program->recipe->settings.arch) {
         bool complete = true;
         FGI_TRY(provide_storage(program, &complete, error));
-        FGI_TRY(complete ? point_commands(program, error) : FG_OK);
+        fg_error *failure = NULL;
+        if (complete && point_commands(program, &failure) != FG_OK) {
+            return recover(program, failure, error);
+        }
         program->ready = complete;
     }
     program->prepared = true;
@@ -261,4 +282,17 @@ fg_status fgi_program_make_ready(fg_program *program, fg_error **error) {
     }
     FGI_TRY(fgi_program_prepare(program, error));
     return program->ready ? FG_OK : report_unbound(find_unbound(program), error);
+}
+
+fg_status fgi_program_run(fg_program *program, fg_error **error) {
+    fg_error *failure = NULL;
+    if (fgi_program_queue(program, -1, &failure) == FG_OK) {
+        return FG_OK;
+    }
+    /* Steps before a refused one would run twice, but only a lone step goes untried until here. */
+    if (program->plan->steps.count > 1) {
+        return fgi_error_move(error, failure);
+    }
+    FGI_TRY(recover(program, failure, error));
+    return fgi_program_queue(program, -1, error);
 }

@@ -78,6 +78,8 @@ fg_status fgi_program_plan(fg_program *program, fg_error **error);
 fg_status fgi_program_prepare(fg_program *program, fg_error **error);
 /* Prepares if need be, and fails if the program cannot run as it is. */
 fg_status fgi_program_make_ready(fg_program *program, fg_error **error);
+/* Queues a run of a program that is ready, with a new plan if the library refuses a product. */
+fg_status fgi_program_run(fg_program *program, fg_error **error);
 
 /* Fails if a run would write memory that two bindings share (overlap.c). */
 fg_status fgi_separate_ports(fg_program *program, fg_error **error);

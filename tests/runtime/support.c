@@ -6,12 +6,14 @@
 #include <dirent.h>
 #include <sys/wait.h>
 
+const sim_control *sim;
 fg_error *error;
 int warning_count;
 char last_warning[512];
 
 static const char *const variables[] = {
-    "TMPDIR", "FUSEGRAPH_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "CC", "PATH"};
+    "TMPDIR", "FUSEGRAPH_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "CC",
+    "PATH",   "NVIDIA_TF32_OVERRIDE"};
 static char *saved[FGI_COUNT(variables)];
 static char sandbox[PATH_MAX];
 
@@ -43,6 +45,12 @@ int leave_sandbox(void **state) {
     fg_error_clear(&error);
     fgi_remove_folder(sandbox);
     return chdir("/") != 0 || left_behind > 0 ? -1 : 0;
+}
+
+int find_simulator(void **state) {
+    (void)state;
+    sim = sim_find();
+    return sim ? 0 : -1;
 }
 
 void expect_outcome(fg_status got, fg_status status, const char *words, const char *file,

@@ -2,6 +2,7 @@
 #ifndef FUSEGRAPH_TESTS_RUNTIME_SUPPORT_H
 #define FUSEGRAPH_TESTS_RUNTIME_SUPPORT_H
 
+#include "../sim/sim.h"
 #include "runtime/paths.h"
 #include "runtime/tensor.h"
 
@@ -19,6 +20,10 @@
 int enter_sandbox(void **state);
 int leave_sandbox(void **state);
 #define SANDBOXED(test) cmocka_unit_test_setup_teardown(test, enter_sandbox, leave_sandbox)
+
+/* The set-up of a group of tests that need the simulated GPU, whose controls it puts in `sim`. */
+int find_simulator(void **state);
+extern const sim_control *sim;
 
 extern fg_error *error;
 /* Check that a call which was given &error succeeded, or failed with these words. */

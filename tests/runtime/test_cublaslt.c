@@ -1,12 +1,11 @@
 /* What only the simulated GPU can tell about products: calls, waits, leaks and failures. */
 #include "product_rig.h"
 
-#include "../sim/sim.h"
+#include "fusegraph.h"
 
 #include <pthread.h>
 
 static const Stream own = {0};
-static const sim_control *sim;
 static const ProductCase two_levels = {"two levels", {5, 2}, 4, 4, 64, {0}, {0}, 0};
 
 static Device *open_gpu(void) {
@@ -81,10 +80,15 @@ static void each_address_may_change_alone_while_a_run_is_queued(void **state) {
     }
 }
 
-static void fast_math_allows_tf32(void **state) {
+static void only_fast_math_allows_tf32(void **state) {
     (void)state;
     Device *device = open_gpu();
-    for (int fast = 0; fast < 2; fast++) {
+    unsetenv("NVIDIA_TF32_OVERRIDE");
+    for (int round = 0; round < 3; round++) {
+        const bool fast = round == 1;
+        if (round == 2) {
+            setenv("NVIDIA_TF32_OVERRIDE", "1", 1);
+        }
         ProductRig rig;
         open_product(&rig, device, &(ProductCase){"", {1, 1}, 1, 1, 1, {0}, {0}, 0}, FG_F32, 1);
         *(float *)rig.a.host = 4097;
@@ -99,6 +103,96 @@ static void fast_math_allows_tf32(void **state) {
         close_product(&rig);
     }
     close_gpu(device);
+}
+
+static const struct {
+    sim_products behaviour;
+    const char *warning; /* NULL if the library still does the work */
+} behaviours[] = {
+    {SIM_PRODUCTS_NO_ALGORITHM, "f32[2,2] and [2,2]: cuBLASLt has no algorithm"},
+    {SIM_PRODUCTS_NO_HEURISTIC, "Heuristic failed: CUBLAS_STATUS_NOT_SUPPORTED"},
+    {SIM_PRODUCTS_CALL_REFUSED, "cublasLtMatmul failed: CUBLAS_STATUS_NOT_SUPPORTED"},
+    {SIM_PRODUCTS_ALLOCATING, NULL},
+};
+
+static fg_context *open_behaving(int which) {
+    warning_count = 0;
+    sim->set_products(behaviours[which].behaviour);
+    sim->reset_counts();
+    return open_context("cuda", NULL, NULL);
+}
+
+/* There have been two runs, of one product each. */
+static void close_behaving(fg_context *context, int which) {
+    const char *warning = behaviours[which].warning;
+    fg_context_free(context);
+    sim->set_products(SIM_PRODUCTS_TAKEN);
+    assert_int_equal(warning_count, warning != NULL);
+    assert_true(!warning || strstr(last_warning, warning));
+    assert_int_equal(sim->counts().products, warning ? 0 : 2);
+    assert_string_equal(sim->fault(), "");
+    assert_int_equal(sim->live().total, 0);
+}
+
+static fg_tensor *square_matrix(fg_context *context, float scale) {
+    const float values[] = {scale, 2 * scale, 3 * scale, 4 * scale};
+    return fg_tensor_create(context, FG_F32, 2, (int64_t[]){2, 2}, values, &error);
+}
+
+static void expect_square(fg_tensor *tensor, float scale) {
+    float got[4] = {0};
+    const float wanted[] = {7 * scale, 10 * scale, 15 * scale, 22 * scale};
+    EXPECT_OK(fg_tensor_read(tensor, got, sizeof got, &error));
+    assert_memory_equal(got, wanted, sizeof got);
+}
+
+static void a_program_runs_whatever_the_library_makes_of_its_products(void **state) {
+    (void)state;
+    for (int which = 0; which < FGI_COUNT(behaviours); which++) {
+        fg_context *context = open_behaving(which);
+        /* The count shows a step that ran twice. */
+        fg_graph *graph = fg_graph_parse(context,
+                                         "fusegraph 1\n"
+                                         "x = input f32[2,2]\n"
+                                         "count = parameter f32[] = 1\n"
+                                         "assign(count, add(count, 1))\n"
+                                         "output y = matmul(x, mul(x, count))\n",
+                                         &error);
+        fg_program *program = fg_compile(graph, NULL, &error);
+        fg_graph_free(graph);
+        for (int run = 1; run <= 2; run++) {
+            fg_tensor *x = square_matrix(context, (float)run);
+            fg_tensor *y = square_matrix(context, 0);
+            fg_program_bind(program, "x", x, &error);
+            fg_program_bind_output(program, "y", y, &error);
+            EXPECT_OK(fg_program_run(program, &error));
+            expect_square(y, (float)(run * run * run));
+            fg_tensor_free(x);
+            fg_tensor_free(y);
+        }
+        fg_program_free(program);
+        close_behaving(context, which);
+    }
+}
+
+/* It is not recorded, so the library first sees the call in a run. */
+static void an_eager_product_runs_when_the_library_refuses_it(void **state) {
+    (void)state;
+    for (int which = 0; which < FGI_COUNT(behaviours); which++) {
+        fg_context *context = open_behaving(which);
+        fg_options *options = fg_options_create(&error);
+        fg_options_set(options, "mode", "eager", &error);
+        fg_graph *graph = fg_graph_create(context, options, &error);
+        fg_options_free(options);
+        for (int run = 1; run <= 2; run++) {
+            fg_tensor *tensor = square_matrix(context, (float)run);
+            fg_value *x = fg_from_tensor(graph, tensor);
+            expect_square(fg_value_tensor(fg_matmul(graph, x, x), &error), (float)(run * run));
+            fg_tensor_free(tensor);
+        }
+        fg_graph_free(graph);
+        close_behaving(context, which);
+    }
 }
 
 static fg_status prepare_rebind_and_run(ProductRig *rig, void *spare, Replay **replay) {
@@ -171,17 +265,13 @@ static void recording_and_waiting_may_share_a_device(void **state) {
     close_gpu(device);
 }
 
-static int find_simulator(void **state) {
-    (void)state;
-    sim = sim_find();
-    return sim ? 0 : -1;
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOXED(a_replay_is_one_launch_with_a_call_for_each_of_the_smaller_level),
         SANDBOXED(each_address_may_change_alone_while_a_run_is_queued),
-        SANDBOXED(fast_math_allows_tf32),
+        SANDBOXED(only_fast_math_allows_tf32),
+        SANDBOXED(a_program_runs_whatever_the_library_makes_of_its_products),
+        SANDBOXED(an_eager_product_runs_when_the_library_refuses_it),
         SANDBOXED(any_call_may_fail_without_a_leak_or_a_capture_left_open),
         SANDBOXED(recording_and_waiting_may_share_a_device),
     };

@@ -1,13 +1,11 @@
 /* The CUDA device and NVRTC, on the simulated GPU. */
 #include "support.h"
 
-#include "../sim/sim.h"
 #include "runtime/cuda/gpu.h"
 
 enum { COUNT = 64, BYTES = COUNT * sizeof(int32_t) };
 
 static const Stream own = {0};
-static const sim_control *sim;
 
 static const char add_source[] = "extern \"C\" __global__ void kernel(int *to, int amount) {\n"
                                  "    to[blockIdx.x * blockDim.x + threadIdx.x] += amount;\n"
@@ -339,12 +337,6 @@ static void nvrtc_follows_the_flags_and_explains_failures(void **state) {
                 compiled.binary[compiled.size - 1] == '\0');
     fgi_compiled_free(&compiled);
     nvrtc->close(nvrtc);
-}
-
-static int find_simulator(void **state) {
-    (void)state;
-    sim = sim_find();
-    return sim ? 0 : -1;
 }
 
 int main(void) {

@@ -2,14 +2,12 @@
  * exit, on the simulated GPU. */
 #include "support.h"
 
-#include "../sim/sim.h"
 #include "fusegraph/program.h"
 #include "runtime/cuda/gpu.h"
 
 #define CUDA(name, ...) ((__typeof__(name) *)dlsym(cudart, #name))(__VA_ARGS__)
 #define EXPECT_CUDA(...) assert_int_equal(CUDA(__VA_ARGS__), cudaSuccess)
 
-static const sim_control *sim;
 static void *cudart;
 
 /* Each run multiplies x, which starts as 2, by itself and stores the result in x. */
@@ -77,14 +75,18 @@ static void hold_back_a_release(Rig rig) {
 
 static void a_captured_run_happens_at_each_launch_of_the_hosts_graph(void **state) {
     (void)state;
-    const Rig rig = open_rig("cuda");
-    hold_back_a_release(rig);
-    begin_capture(rig);
-    EXPECT_OK(fg_program_set_stream(rig.program, rig.stream, &error));
-    EXPECT_OK(fg_program_run(rig.program, &error));
-    EXPECT_OK(fg_context_wait(rig.context, &error));
-    end_capture_and_launch(rig, 2);
-    close_rig(rig, 256);
+    for (int per_thread = 0; per_thread < 2; per_thread++) {
+        const Rig rig = open_rig("cuda");
+        Rig host = rig;
+        host.stream = per_thread ? cudaStreamPerThread : rig.stream;
+        hold_back_a_release(rig);
+        begin_capture(host);
+        EXPECT_OK(fg_program_set_stream(rig.program, host.stream, &error));
+        EXPECT_OK(fg_program_run(rig.program, &error));
+        EXPECT_OK(fg_context_wait(rig.context, &error));
+        end_capture_and_launch(host, 2);
+        close_rig(rig, 256);
+    }
 }
 
 static void a_captured_run_reads_host_memory_at_each_launch(void **state) {
@@ -203,11 +205,9 @@ static void handles_may_be_freed_after_a_fork_or_during_exit(void **state) {
     }
 }
 
-static int find_simulator(void **state) {
-    (void)state;
-    sim = sim_find();
+static int open_cudart(void **state) {
     cudart = dlopen(SIMULATED_CUDART, RTLD_NOW);
-    return sim && cudart ? 0 : -1;
+    return cudart ? find_simulator(state) : -1;
 }
 
 int main(void) {
@@ -220,5 +220,5 @@ int main(void) {
         SANDBOXED(another_gpu_is_used_without_starting_or_leaving_the_current_one),
         SANDBOXED(handles_may_be_freed_after_a_fork_or_during_exit),
     };
-    return cmocka_run_group_tests(tests, find_simulator, NULL);
+    return cmocka_run_group_tests(tests, open_cudart, NULL);
 }

@@ -1,12 +1,10 @@
 /* Deferred releases and the ordering of streams, on the simulated GPU. */
 #include "support.h"
 
-#include "../sim/sim.h"
 #include "fusegraph/program.h"
 #include "runtime/cuda/gpu.h"
 
 static const Stream own = {0};
-static const sim_control *sim;
 
 /* Work is a copy of `source` to a word of pinned memory, so the host can see whether it has run. */
 typedef struct Rig {
@@ -278,12 +276,6 @@ static void a_release_outlasts_what_the_context_was_ordered_after(void **state) 
     fg_tensor_free(tensor_at(0, 4));
     assert_int_equal(rig.api.cudaStreamDestroy(stream.handle), cudaSuccess);
     close_rig(1);
-}
-
-static int find_simulator(void **state) {
-    (void)state;
-    sim = sim_find();
-    return sim ? 0 : -1;
 }
 
 int main(void) {

@@ -62,6 +62,15 @@ typedef enum sim_order {
     SIM_ORDER_REVERSE = 2,
 } sim_order;
 
+/* What the real cuBLASLt is free to do with any product. */
+typedef enum sim_products {
+    SIM_PRODUCTS_TAKEN = 0,    /* the default */
+    SIM_PRODUCTS_NO_ALGORITHM, /* the heuristic succeeds, and finds nothing */
+    SIM_PRODUCTS_NO_HEURISTIC, /* the heuristic fails */
+    SIM_PRODUCTS_CALL_REFUSED, /* cublasLtMatmul refuses the heuristic's algorithm */
+    SIM_PRODUCTS_ALLOCATING,   /* a captured product has memory nodes */
+} sim_products;
+
 typedef struct sim_control {
     /* Fails the Nth call from here (1 is the next), once and without effect; 0 disarms. The calls
      * that free or destroy something report the failure but still do so. */
@@ -89,6 +98,7 @@ typedef struct sim_control {
     void (*set_gpus)(int count);
     /* A bit for each GPU that has been started, which costs a real one much memory. */
     unsigned (*started_gpus)(void);
+    void (*set_products)(sim_products behaviour);
 } sim_control;
 
 /* The simulator's controls, or NULL when libcudart is missing or is the real one. */

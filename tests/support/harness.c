@@ -127,9 +127,17 @@ fg_options *options_of(const char *settings) {
     return options;
 }
 
+/* The generated kernel that takes over would hide a wrong call of the library. */
+static void forbid_refused_products(const char *message, void *data) {
+    (void)data;
+    EXPECT(!strstr(message, "products run as generated kernels"), "%s", message);
+}
+
 fg_context *open_context(const char *settings) {
     fg_options *options = options_of(text_of("device_target=%s %s", suite.device_name, settings));
-    return own_context(MUST(fg_context_create(options, &failure)));
+    fg_context *context = own_context(MUST(fg_context_create(options, &failure)));
+    fg_context_set_log(context, forbid_refused_products, NULL);
+    return context;
 }
 
 const char *new_folder(void) {

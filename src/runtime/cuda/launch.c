@@ -24,9 +24,9 @@ typedef struct ReplayNode {
 } ReplayNode;
 
 struct Replay {
-    cudaGraph_t graph; /* kept because updates name its nodes */
-    cudaGraphExec_t executable;
-    ReplayNode nodes[]; /* one for each command, and after them their words */
+    cudaGraph_t graph;          /* kept because updates name its nodes */
+    cudaGraphExec_t executable; /* NULL if the commands have to be queued one by one */
+    ReplayNode nodes[];         /* one for each command, and after them their words */
 };
 
 /* CUDA refuses an empty grid, and an empty copy in a graph. */
@@ -90,7 +90,7 @@ fg_status fgi_gpu_run(Device *device, Stream stream, int count, const Command *c
     cudaStream_t queue = fgi_gpu_stream(gpu, stream);
     fg_status status = FG_OK;
     /* CUDA cannot capture the launch of a graph. */
-    if (replay && !visit.captured) {
+    if (replay && replay->executable && !visit.captured) {
         status = GPU_CALL(gpu, error, cudaGraphLaunch, replay->executable, queue);
     } else {
         for (int i = 0; i < count && status == FG_OK; i++) {
@@ -147,17 +147,22 @@ static Replay *allocate_replay(int count, const Command *commands) {
     return replay;
 }
 
-/* `after` is NULL for the first node. */
+/* `after` is NULL for the first node. Leaves *node NULL for a product that cannot be one: cuBLAS
+ * may allocate in what it launches, and CUDA refuses such a child graph. */
 static fg_status add_node(Gpu *gpu, cudaGraph_t graph, const cudaGraphNode_t *after,
                           const Command *command, cudaGraphNode_t *node, fg_error **error) {
     const size_t dependencies = after ? 1 : 0;
     if (command->product) {
         cudaGraph_t child = NULL;
         FGI_TRY(fgi_gpu_capture(gpu, command->product, &child, error));
-        const fg_status status = GPU_CALL(gpu, error, cudaGraphAddChildGraphNode, node, graph,
-                                          after, dependencies, child);
+        const cudaError_t result =
+            gpu->api.cudaGraphAddChildGraphNode(node, graph, after, dependencies, child);
+        const bool refused = result == cudaErrorInvalidValue || result == cudaErrorNotSupported;
+        const fg_status status =
+            fgi_gpu_check(gpu, result, "cudaGraphAddChildGraphNode", refused ? NULL : error);
         GPU_CALL(gpu, NULL, cudaGraphDestroy, child); /* the node has a copy */
-        return status;
+        *node = refused ? NULL : *node;
+        return refused ? FG_OK : status;
     }
     if (command->part_count == 0) {
         return GPU_CALL(gpu, error, cudaGraphAddMemcpyNode1D, node, graph, after, dependencies,
@@ -184,6 +189,9 @@ static fg_status build(Gpu *gpu, int count, const Command *commands, Replay **re
         if (!is_empty(&commands[i])) {
             FGI_TRY(add_node(gpu, graph, last, &commands[i], &made->nodes[i].handle, error));
             last = &made->nodes[i].handle;
+            if (!*last) {
+                return FG_OK;
+            }
         }
     }
     cudaGraphExec_t executable = NULL;
@@ -254,7 +262,7 @@ static bool has_work(int count, const Command *commands) {
 fg_status fgi_gpu_record(Device *device, int count, const Command *commands, Replay **replay,
                          fg_error **error) {
     Gpu *gpu = (Gpu *)device;
-    if (!*replay && !has_work(count, commands)) {
+    if (*replay ? !(*replay)->executable : !has_work(count, commands)) {
         return FG_OK;
     }
     Visit visit;

@@ -68,13 +68,26 @@ typedef struct Prepared {
     cublasLtMatmulAlgo_t algorithm;
 } Prepared;
 
+static fg_status status_of(cublasStatus_t result) {
+    switch (result) {
+    case CUBLAS_STATUS_ALLOC_FAILED:
+        return FG_ERROR_MEMORY;
+    /* These refuse the problem, which a generated kernel can still take. */
+    case CUBLAS_STATUS_NOT_SUPPORTED:
+    case CUBLAS_STATUS_ARCH_MISMATCH:
+    case CUBLAS_STATUS_INVALID_VALUE:
+        return FG_ERROR_LIMIT;
+    default:
+        return FG_ERROR_DEVICE;
+    }
+}
+
 static fg_status check(const CublasLt *library, cublasStatus_t result, const char *call,
                        fg_error **error) {
     if (result == CUBLAS_STATUS_SUCCESS) {
         return FG_OK;
     }
-    const fg_status status =
-        result == CUBLAS_STATUS_ALLOC_FAILED ? FG_ERROR_MEMORY : FG_ERROR_DEVICE;
+    const fg_status status = status_of(result);
     return fgi_fail(error, status, "%s failed: %s", call,
                     library->api.cublasLtGetStatusName(result));
 }
@@ -256,6 +269,12 @@ static fg_status state_preferences(const Product *product, const Prepared *prepa
     const uint64_t workspace = MOST_WORKSPACE_BYTES;
     FGI_TRY(LT_SET(prepared->library, error, MatmulPreference, preference,
                    CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace));
+    if (product->dtype == FG_F32 && !product->fast_math) {
+        /* With NVIDIA_TF32_OVERRIDE=1 in the environment, the compute type alone allows TF32. */
+        const uint64_t implementations = ~CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_TF32;
+        FGI_TRY(LT_SET(prepared->library, error, MatmulPreference, preference,
+                       CUBLASLT_MATMUL_PREF_IMPL_MASK, implementations));
+    }
     const uint32_t result_alignment = alignment_of(product, &prepared->matrices[MATRIX_RESULT]);
     const struct {
         cublasLtMatmulPreferenceAttributes_t attribute;
@@ -290,7 +309,7 @@ static fg_status ask_heuristic(Product *product, Prepared *prepared,
                     prepared->operation, layouts[MATRIX_B], layouts[MATRIX_A],
                     layouts[MATRIX_RESULT], layouts[MATRIX_RESULT], preference, 1, &best, &found));
     if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS) {
-        return fgi_fail(error, FG_ERROR_DEVICE, "cuBLASLt has no algorithm for it");
+        return fgi_fail(error, FG_ERROR_LIMIT, "cuBLASLt has no algorithm for it");
     }
     prepared->algorithm = best.algo;
     product->workspace_bytes = best.workspaceSize;

@@ -111,8 +111,7 @@ static void unpack(const lt_call *call, int which, uint64_t batch, uint64_t line
             uint64_t index =
                 lines_are_rows ? place(layout, batch, line, k) : place(layout, batch, k, line);
             double value = load(layout->type, call->addresses[which], index);
-            *values++ =
-                operation->compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? round_to(tf32, value) : value;
+            *values++ = call->algorithm.uses_tf32 ? round_to(tf32, value) : value;
         }
     }
 }

@@ -4,6 +4,7 @@
 
 #include "../cudart/queue.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_BATCHES = 65535, WORKSPACE_ALIGNMENT = 256, LEAST_SPLIT_DEPTH = 64 };
@@ -152,6 +153,15 @@ static void choose_split(const lt_problem *problem, const lt_preference *prefere
     }
 }
 
+static bool may_use_tf32(const lt_problem *problem, const lt_preference *preference) {
+    const char *override = getenv("NVIDIA_TF32_OVERRIDE");
+    const bool wanted = override != NULL
+                            ? strcmp(override, "0") != 0
+                            : problem->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
+    return wanted && problem->layouts[LT_A].type == CUDA_R_32F &&
+           (preference->implementation_mask & CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_TF32) != 0;
+}
+
 static cublasStatus_t choose(descriptors given, cublasLtMatmulPreference_t preference_handle,
                              int wanted, cublasLtMatmulHeuristicResult_t *results, int *found) {
     const lt_preference *preference = sim_handle_object(SIM_LT_PREFERENCE, preference_handle);
@@ -161,7 +171,14 @@ static cublasStatus_t choose(descriptors given, cublasLtMatmulPreference_t prefe
     *found = 0;
     lt_problem problem;
     LT_TRY(read_problem(given, &problem));
-    lt_algorithm algorithm = {.fingerprint = fingerprint(&problem)};
+    if (sim_product_behaviour() == SIM_PRODUCTS_NO_ALGORITHM) {
+        return CUBLAS_STATUS_SUCCESS;
+    }
+    if (sim_product_behaviour() == SIM_PRODUCTS_NO_HEURISTIC) {
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
+    lt_algorithm algorithm = {.fingerprint = fingerprint(&problem),
+                              .uses_tf32 = may_use_tf32(&problem, preference)};
     for (int i = 0; i < LT_MATRICES; i++) {
         uint32_t alignment = algorithm.alignments[i] = preference->alignments[i];
         if (alignment < lt_width(problem.layouts[i].type) || (alignment & (alignment - 1)) != 0) {
@@ -235,12 +252,16 @@ static cublasStatus_t multiply(descriptors given, lt_call call, const void *alph
         return LT_UNSUPPORTED("the algorithm was not chosen for these descriptors");
     }
     LT_TRY(check_addresses(&call, workspace_size));
+    if (sim_product_behaviour() == SIM_PRODUCTS_CALL_REFUSED) {
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
     call.alpha = read_scale(&call.problem, alpha);
     call.beta = read_scale(&call.problem, beta);
     sim_work work = {.kind = SIM_WORK_PRODUCT,
                      .bytes = sim_duplicate(&call, sizeof call),
                      .size = sizeof call,
-                     .compute = lt_compute};
+                     .compute = lt_compute,
+                     .allocates = sim_product_behaviour() == SIM_PRODUCTS_ALLOCATING};
     return sim_queue_submit(stream, work) == cudaSuccess ? CUBLAS_STATUS_SUCCESS
                                                          : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -56,6 +56,7 @@ static const attribute attributes[] = {
     OF_OPERATION(TRANSB, transposes[LT_B]),
     OF_PREFERENCE(MAX_WORKSPACE_BYTES, workspace_bytes),
     OF_PREFERENCE(REDUCTION_SCHEME_MASK, reduction_mask),
+    OF_PREFERENCE(IMPL_MASK, implementation_mask),
     OF_PREFERENCE(MIN_ALIGNMENT_A_BYTES, alignments[LT_A]),
     OF_PREFERENCE(MIN_ALIGNMENT_B_BYTES, alignments[LT_B]),
     OF_PREFERENCE(MIN_ALIGNMENT_C_BYTES, alignments[LT_C]),
@@ -129,7 +130,8 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t handle) {
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *handle) {
-    lt_preference preference = {.reduction_mask = CUBLASLT_REDUCTION_SCHEME_MASK};
+    lt_preference preference = {.implementation_mask = UINT64_MAX,
+                                .reduction_mask = CUBLASLT_REDUCTION_SCHEME_MASK};
     for (int i = 0; i < LT_MATRICES; i++) {
         preference.alignments[i] = ASSUMED_ALIGNMENT;
     }

@@ -39,6 +39,7 @@ typedef struct lt_operation {
 
 typedef struct lt_preference {
     uint64_t workspace_bytes;
+    uint64_t implementation_mask;
     uint32_t reduction_mask;
     uint32_t alignments[LT_MATRICES];
 } lt_preference;
@@ -53,6 +54,7 @@ typedef struct lt_algorithm {
     uint64_t fingerprint; /* of the problem that it was chosen for */
     uint64_t workspace_bytes;
     uint32_t reduction;
+    bool uses_tf32;
     uint32_t alignments[LT_MATRICES];
 } lt_algorithm;
 

@@ -19,9 +19,17 @@ static size_t capture_count;
 static size_t capture_capacity;
 static _Thread_local enum cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
 
+static bool is_own(const capture *self) {
+    return pthread_equal(self->thread, pthread_self());
+}
+
+static bool is_of_stream(const capture *self, cudaStream_t stream) {
+    return self->stream == stream && (stream != cudaStreamPerThread || is_own(self));
+}
+
 static capture *capture_of(cudaStream_t stream) {
     for (size_t i = 0; i < capture_count; i++) {
-        if (captures[i].stream == stream) {
+        if (is_of_stream(&captures[i], stream)) {
             return &captures[i];
         }
     }
@@ -45,10 +53,6 @@ static cudaError_t spoil_where(bool (*conflicts)(const capture *, cudaStream_t),
     return found ? sim_refuse(error, "%s", explanation) : cudaSuccess;
 }
 
-static bool is_own(const capture *self) {
-    return pthread_equal(self->thread, pthread_self());
-}
-
 static bool binds_this_thread(const capture *self, cudaStream_t stream) {
     (void)stream;
     if (thread_mode == cudaStreamCaptureModeRelaxed || self->mode == cudaStreamCaptureModeRelaxed) {
@@ -61,10 +65,6 @@ static bool binds_this_thread(const capture *self, cudaStream_t stream) {
 static bool is_any(const capture *self, cudaStream_t stream) {
     (void)self, (void)stream;
     return true;
-}
-
-static bool is_of_stream(const capture *self, cudaStream_t stream) {
-    return self->stream == stream;
 }
 
 static bool is_joined_to(const capture *self, cudaStream_t stream) {
@@ -107,8 +107,8 @@ cudaError_t sim_capture_add(cudaStream_t stream, sim_work work) {
 }
 
 static cudaError_t begin(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
-    if (stream == NULL || stream == cudaStreamLegacy || stream == cudaStreamPerThread) {
-        return sim_refuse(cudaErrorStreamCaptureUnsupported, "a default stream is not captured");
+    if (stream == NULL || stream == cudaStreamLegacy) {
+        return sim_refuse(cudaErrorStreamCaptureUnsupported, "the legacy stream is not captured");
     }
     if ((unsigned)mode > cudaStreamCaptureModeRelaxed) {
         return sim_refuse(cudaErrorInvalidValue, "%d is not a mode of capture", (int)mode);

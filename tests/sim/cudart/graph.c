@@ -156,6 +156,12 @@ static cudaError_t describe_child(payload *child, cudaGraph_t handle) {
     if (source == NULL) {
         return sim_refuse(cudaErrorInvalidValue, "the child graph was destroyed or never made");
     }
+    for (size_t i = 0; i < source->count; i++) {
+        const payload own = source->nodes[i]->payload;
+        if (!own.is_child && own.works->allocates) {
+            return sim_refuse(cudaErrorInvalidValue, "a child graph cannot have memory nodes");
+        }
+    }
     node *nodes = in_running_order(source);
     size_t count = 0;
     for (size_t i = 0; i < source->count; i++) {

@@ -29,6 +29,7 @@ typedef struct sim_work {
     unsigned threads;
 
     void (*compute)(const void *parameters);
+    bool allocates; /* in stream order, which in a graph takes memory nodes */
 
     void *to;
     const void *from;

@@ -259,6 +259,14 @@ static unsigned started_gpus(void) {
     return result;
 }
 
+static void set_products(sim_products behaviour) {
+    LOCKED(sim.products = behaviour);
+}
+
+sim_products sim_product_behaviour(void) {
+    return sim.products;
+}
+
 __attribute__((visibility("default"))) const sim_control fusegraph_sim_control = {
     .fail_call = fail_call,
     .failed_call = failed_call,
@@ -274,4 +282,5 @@ __attribute__((visibility("default"))) const sim_control fusegraph_sim_control =
     .stop = stop,
     .set_gpus = set_gpus,
     .started_gpus = started_gpus,
+    .set_products = set_products,
 };

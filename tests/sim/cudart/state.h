@@ -31,6 +31,7 @@ typedef struct sim_state {
     bool is_stopped;
     int gpus;
     unsigned started_gpus;
+    sim_products products;
 } sim_state;
 
 /* Guarded by the lock that SIM_CALL takes, as is everything else in this library. */
@@ -52,6 +53,8 @@ SIM_SHARED bool sim_leave_library(void);
 
 /* For a call that may crash once CUDA has stopped. */
 SIM_SHARED void sim_require_running(void);
+
+SIM_SHARED sim_products sim_product_behaviour(void);
 
 /* The thread's current GPU, which is started by this use (current.c). */
 int sim_use_gpu(void);
