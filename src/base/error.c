@@ -1,6 +1,8 @@
 /* Errors: a status and a message in one allocation. */
 #include "base/error.h"
 
+#include "base/unicode.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,21 +16,35 @@ struct fg_error {
 /* Stands in when there is no memory for the real error. */
 static const fg_error no_memory = {FG_ERROR_MEMORY, "out of memory"};
 
-static fg_error *make_error(fg_status status, const char *tail, const char *format, va_list args) {
+/* NULL if there is no memory for it. */
+static char *format_message(const char *format, va_list args) {
     va_list measure;
     va_copy(measure, args);
     const int length = vsnprintf(NULL, 0, format, measure);
     va_end(measure);
-    const size_t tail_size = strlen(tail) + 1;
-    fg_error *error = length < 0 ? NULL : malloc(sizeof *error + (size_t)length + tail_size);
-    if (!error) {
-        return (fg_error *)&no_memory;
+    char *text = length < 0 ? NULL : malloc((size_t)length + 1);
+    if (text) {
+        vsnprintf(text, (size_t)length + 1, format, args);
     }
-    char *message = (char *)(error + 1);
-    vsnprintf(message, (size_t)length + 1, format, args);
-    memcpy(message + length, tail, tail_size);
-    *error = (fg_error){status, message};
-    return error;
+    return text;
+}
+
+/* Names and paths may hold any bytes, so all text is escaped here. A compiler's log, which has no
+ * names in it, keeps its lines. `tail` is an earlier message. */
+static fg_error *make_error(fg_status status, const char *tail, const char *format, va_list args) {
+    const char *spared = status == FG_ERROR_COMPILE && !*tail ? "\n\t" : "";
+    char *raw = format_message(format, args);
+    const size_t length = raw ? fgi_escape(NULL, 0, raw, spared) : 0;
+    const size_t tail_size = strlen(tail) + 1;
+    fg_error *error = raw ? malloc(sizeof *error + length + tail_size) : NULL;
+    if (error) {
+        char *message = (char *)(error + 1);
+        fgi_escape(message, length + 1, raw, spared);
+        memcpy(message + length, tail, tail_size);
+        *error = (fg_error){status, message};
+    }
+    free(raw);
+    return error ? error : (fg_error *)&no_memory;
 }
 
 void fgi_error_set(fg_error **error, fg_status status, const char *format, ...) {

@@ -1,4 +1,5 @@
-/* Making errors. Every `fg_error **` may be NULL, and one that is already set keeps its error. */
+/* Making errors. Every `fg_error **` may be NULL, and one that is already set keeps its error.
+ * Messages are escaped as they are made, so any bytes may be formatted into them. */
 #ifndef FG_BASE_ERROR_H
 #define FG_BASE_ERROR_H
 

@@ -2,7 +2,7 @@
 #include "formats/lexer.h"
 
 #include "base/number_text.h"
-#include "formats/unicode.h"
+#include "base/unicode.h"
 
 #include <math.h>
 #include <string.h>

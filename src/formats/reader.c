@@ -2,7 +2,7 @@
 #include "formats/reader.h"
 
 #include "base/files.h"
-#include "formats/unicode.h"
+#include "base/unicode.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #include "formats/spelling.h"
 
 #include "base/number_text.h"
+#include "base/unicode.h"
 #include "formats/lexer.h"
-#include "formats/unicode.h"
 
 #include <math.h>
 #include <string.h>
@@ -26,28 +26,13 @@ static void spell_integer(Text *text, int64_t integer) {
     fgi_text_append(text, chars + start, sizeof chars - start);
 }
 
-/* Control characters, and the two that XML forbids, since DOT becomes SVG. */
-static bool is_printable(uint32_t code) {
-    return code >= ' ' && (code < 0x7F || code >= 0xA0) && code != 0xFFFE && code != 0xFFFF;
-}
-
 void fgi_spell_quoted(Text *text, const char *name) {
-    static const char escaped[] = "\"\\\n\r\t";
-    static const char letters[] = "\"\\nrt";
     fgi_spell(text, "\"");
-    for (const char *c = name; *c;) {
-        uint32_t code = 0;
-        const int length = fgi_utf8_decode(c, &code);
-        const char *escape = strchr(escaped, *c);
-        if (escape) {
-            fgi_text_add(text, "\\%c", letters[escape - escaped]);
-            c++;
-        } else if (length == 0 || !is_printable(code)) {
-            fgi_text_add(text, "\\x%02X", (unsigned char)*c++);
-        } else {
-            fgi_text_append(text, c, (size_t)length);
-            c += length;
-        }
+    while (*name) {
+        char piece[FGI_PIECE_CAPACITY];
+        fgi_spell(text, *name == '"' || *name == '\\' ? "\\" : "");
+        name += fgi_escape_first(name, "", piece);
+        fgi_spell(text, piece);
     }
     fgi_spell(text, "\"");
 }

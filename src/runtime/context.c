@@ -1,6 +1,7 @@
 /* Contexts: choosing the device, and opening compilers and the kernel cache on first use. */
 #include "runtime/context.h"
 
+#include "base/unicode.h"
 #include "runtime/paths.h"
 
 #include <pthread.h>
@@ -221,7 +222,10 @@ void fgi_context_warn(fg_context *context, const char *format, ...) {
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    context->log(message, context->log_data);
+    char printable[sizeof message];
+    /* A warning may quote a compiler's log. */
+    fgi_escape(printable, sizeof printable, message, "\n\t");
+    context->log(printable, context->log_data);
 }
 
 static void pass_on_warning(void *context, const char *message) {

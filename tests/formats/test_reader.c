@@ -305,6 +305,27 @@ static void attributes_parse_alone(void **state) {
     }
 }
 
+static void messages_are_safe_to_print(void **state) {
+    static const BadText cases[] = {
+        {X "y = neg(\"a\\n\\r\\t\\x1b[2J\\x7f\")", FG_ERROR_ARGUMENT,
+         "value 'a\\n\\r\\t\\x1B[2J\\x7F'"},
+        {X "y = neg(\"\xC3\xA9\xC2\x85\xF0\x9F\x98\x80\")", FG_ERROR_ARGUMENT,
+         "'\xC3\xA9\\xC2\\x85\xF0\x9F\x98\x80'"},
+        {X "y = neg(\"\xFF\xC0\xAF\xED\xA0\x80\xE2\")", FG_ERROR_ARGUMENT,
+         "'\\xFF\\xC0\\xAF\\xED\\xA0\\x80\\xE2'"},
+        /* A long name is cut, here inside a character. */
+        {V "x = input f32[\"abcdefghijklmnopqrstu\xC3\xA9\",-1]", FG_ERROR_SHAPE, "stu\\xC3,-1]"},
+    };
+    check_bad_texts(*state, FGI_COUNT(cases), cases);
+    check_file_fails(*state, put_file(*state, "a\n\xFF.fg", "x", 1), FG_ERROR_IO,
+                     "/a\\n\\xFF.fg:1:1: ");
+
+    fg_error *error = NULL;
+    fgi_error_set(&error, FG_ERROR_COMPILE, "%s", "log\n\t\x1b[0m");
+    fgi_error_prefix(&error, "%s: ", "a\nb");
+    check_failure(FG_ERROR_COMPILE, &error, FG_ERROR_COMPILE, "a\\nb: log\n\t\\x1B[0m");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(good_texts_give_their_graphs),
@@ -317,6 +338,7 @@ int main(void) {
         FIXTURE_TEST(missing_and_oversized_files_are_refused),
         FIXTURE_TEST(value_files_stay_inside_the_folder_and_match),
         FIXTURE_TEST(attributes_parse_alone),
+        FIXTURE_TEST(messages_are_safe_to_print),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

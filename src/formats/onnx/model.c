@@ -2,7 +2,7 @@
 #include "formats/onnx/reading.h"
 
 #include "base/text.h"
-#include "formats/unicode.h"
+#include "base/unicode.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
