@@ -3,10 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx.checker
 import pytest
 from small_models import RESHAPE, model_of
 
 import fusegraph as fg
+import fusegraph.onnx
 
 # As with a key/value cache, one size is the sum of two others, so no single guess suits all three.
 CACHED = """(float[past] a, float[fresh] b, float[total] mask {inputs}) => ({output} y)
@@ -51,6 +53,23 @@ def test_an_undeclared_output_and_sizes_that_cannot_be_guessed_ask_for_samples(p
         parse(text)
     program = parse(text, samples=CACHED_INPUTS).compile()
     assert program(**CACHED_INPUTS)["y"].tolist() == CACHED_SUM
+
+
+@pytest.mark.parametrize("extent", ["2", "n"])
+def test_an_output_that_is_listed_twice_is_given_once(parse, context_for, extent):
+    text = f"""(float[{extent}] x) => (float[{extent}] y, float[{extent}] y, int64 size)
+        {{ y = Neg(x) size = Size(x) }}"""
+    onnx.checker.check_model(model_of(text), full_check=True)
+    x = np.float32([1, 2])
+    outputs = parse(text).compile()(x=x)
+    assert [(name, y.tolist()) for name, y in outputs.items()] == [("y", [-1, -2]), ("size", 2)]
+    prepared = fusegraph.onnx.prepare(model_of(text), context=context_for("reference"))
+    assert [y.tolist() for y in prepared.run([x])] == [[-1, -2], [-1, -2], 2]
+
+
+def test_each_listing_of_an_output_must_have_its_type(parse):
+    with pytest.raises(TypeError, match="output 'y' is declared as i64, but is f32"):
+        parse("(float[2] x) => (float[2] y, int64[2] y) { y = Neg(x) }")
 
 
 def costly_shapes(count):

@@ -174,7 +174,9 @@ static fg_status outline_weights(const OnnxModel *model, Graph *graph, fg_error 
 static fg_status outline_output(const Source *source, const Graph *trial, int index, Graph *graph,
                                 fg_error **error) {
     const OnnxPort *port = &source->model.outputs[index];
-    const Node *tried = trial->outputs.count ? fgi_node(trial, trial->outputs.items[index]) : NULL;
+    const char *name = value_name(source, port->value);
+    const int number = fgi_names_find(&trial->output_names, name);
+    const Node *tried = number >= 0 ? fgi_node(trial, trial->outputs.items[number]) : NULL;
     const int rank = tried ? tried->shape.rank : port->rank;
     int64_t *unknown = FGI_NEW(graph->arena, int64_t, rank);
     for (int axis = 0; axis < rank; axis++) {
@@ -184,7 +186,7 @@ static fg_status outline_output(const Source *source, const Graph *trial, int in
     FGI_TRY(fgi_graph_leaf(graph, OP_CONSTANT, NULL, tried ? tried->dtype : port->dtype, (Shape){0},
                            (Contents){.given = true}, &id, error));
     graph->nodes.items[id].shape = (Shape){rank, unknown};
-    return fgi_graph_output(graph, value_name(source, port->value), id, error);
+    return fgi_onnx_add_output(graph, name, id, error);
 }
 
 static fg_status outline(Source *source, const Graph *trial, Graph *graph, fg_error **error) {

@@ -180,6 +180,11 @@ static void add_node(Importer *im, const OnnxNode *node, const Operator *row) {
     im->node = NULL;
 }
 
+fg_status fgi_onnx_add_output(Graph *graph, const char *name, NodeId value, fg_error **error) {
+    const bool repeated = fgi_names_find(&graph->output_names, name) >= 0;
+    return repeated ? FG_OK : fgi_graph_output(graph, name, value, error);
+}
+
 static void add_output(Importer *im, const OnnxPort *port) {
     const char *name = im->source->model.values.list.items[port->value];
     const NodeId value = value_of(im, port->value);
@@ -187,7 +192,7 @@ static void add_output(Importer *im, const OnnxPort *port) {
         fgi_onnx_fail(im, FG_ERROR_TYPE, "output '%s' is declared as %s, but is %s", name,
                       fg_dtype_name(port->dtype), fg_dtype_name(type_of(im, value)));
     }
-    fgi_onnx_must(im, fgi_graph_output(im->graph, name, value, im->error));
+    fgi_onnx_must(im, fgi_onnx_add_output(im->graph, name, value, im->error));
 }
 
 static fg_status convert(void *data, fg_error **error) {

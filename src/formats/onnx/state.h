@@ -43,6 +43,8 @@ struct Importer {
 
 /* Imports the model for these sizes into an empty graph (importer.c). */
 fg_status fgi_onnx_convert(Source *source, const int64_t *sizes, Graph *graph, fg_error **error);
+/* A model may list an output several times, and the graph then has it once. */
+fg_status fgi_onnx_add_output(Graph *graph, const char *name, NodeId value, fg_error **error);
 /* Jumps out of the import, whose error is set, unless the status is FG_OK. */
 void fgi_onnx_must(Importer *im, fg_status status);
 
