@@ -107,6 +107,7 @@ FG_API size_t fg_dtype_size(fg_dtype dtype);
  *   arch                 sm_90 and so on: compile without running         the device's
  *   matmul               auto | generated: without a library              auto
  *   index_bits           auto | 64                                        auto
+ *   compile_timeout      seconds for a run of the C compiler; 0 is none   600
  */
 typedef struct fg_options fg_options;
 

@@ -18,6 +18,7 @@ typedef struct CompileFlags {
     bool fast_math;
     bool verbose; /* keep `assembly` and `log` */
     int arch;     /* CUDA: 90 for sm_90 */
+    int seconds;  /* that a C compiler may take; 0 for any time */
 } CompileFlags;
 
 /* The start of each compiler's own struct. */

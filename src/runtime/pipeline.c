@@ -1,4 +1,5 @@
 /* The compile pipeline, from a program's graph to a plan. */
+#include "base/clock.h"
 #include "runtime/dump.h"
 #include "runtime/plan.h"
 
@@ -6,7 +7,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 
 /* Round figures for a core with AVX2 and for a data-centre GPU. */
 static const Costs cpu_costs = {.launch_ns = 5000, .byte_ns = 0.05, .op_ns = 0.05};
@@ -237,15 +237,9 @@ static fg_status build_plan(void *data, fg_error **error) {
     return FG_OK;
 }
 
-static double milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
-
 fg_status fgi_plan_create(Recipe *recipe, const int64_t *sizes, const uint8_t *alignments,
                           bool without_library, Plan **plan, fg_error **error) {
-    const double start = milliseconds();
+    const int64_t start = fgi_nanoseconds();
     Build build = {.recipe = recipe,
                    .plan = calloc(1, sizeof(Plan)),
                    .sizes = sizes,
@@ -262,7 +256,7 @@ fg_status fgi_plan_create(Recipe *recipe, const int64_t *sizes, const uint8_t *a
         return refused ? fgi_plan_create(recipe, sizes, alignments, true, plan, error)
                        : fgi_error_move(error, failure);
     }
-    build.plan->stats.compile_ms = milliseconds() - start;
+    build.plan->stats.compile_ms = 1e3 * fgi_seconds_since(start);
     *plan = build.plan;
     return FG_OK;
 }

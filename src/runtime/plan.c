@@ -137,12 +137,13 @@ static fg_status load_kernels(Plan *plan, const Recipe *recipe, Arena *scratch,
             }
         }
     }
-    KernelBatch batch = {
-        .count = requests.count,
-        .requests = requests.items,
-        .flags = {.fast_math = recipe->settings.fast_math, .arch = emitter->target->arch},
-        .helpers_identity = fgi_helpers(emitter->target->dialect)->identity,
-        .assemble = fgi_assemble};
+    KernelBatch batch = {.count = requests.count,
+                         .requests = requests.items,
+                         .flags = {.fast_math = recipe->settings.fast_math,
+                                   .arch = emitter->target->arch,
+                                   .seconds = recipe->settings.compile_timeout},
+                         .helpers_identity = fgi_helpers(emitter->target->dialect)->identity,
+                         .assemble = fgi_assemble};
     if (requests.count == 0) {
         return FG_OK;
     }

@@ -101,6 +101,11 @@ static bool parse_arch(const Key *key, const char *value, Settings *settings) {
     return parse_between(after(value, "sm_"), LEAST_ARCH, MOST_ARCH, &settings->arch);
 }
 
+static bool parse_timeout(const Key *key, const char *value, Settings *settings) {
+    (void)key;
+    return parse_between(value, 0, INT_MAX, &settings->compile_timeout);
+}
+
 static bool parse_limit(const Key *key, const char *value, Settings *settings) {
     (void)key;
     static const char *const units[] = {"", "k", "m", "g"};
@@ -161,6 +166,8 @@ static const Key keys[] = {
      .off = "auto", .on = "generated"},
     {"index_bits", LEVEL_COMPILE, parse_switch, FIELD(wide_indices), .valid = "auto or 64",
      .off = "auto", .on = "64"},
+    {"compile_timeout", LEVEL_COMPILE, parse_timeout, FIELD(compile_timeout),
+     .valid = "a whole number of seconds, or 0 for no limit"},
 };
 
 enum { KEY_COUNT = FGI_COUNT(keys) };
@@ -206,8 +213,10 @@ fg_status fgi_parse_option(fg_options *options, const char *key, const char *val
 }
 
 void fgi_default_settings(Settings *settings) {
-    *settings =
-        (Settings){.cache_limit = 256 << 20, .fuse = true, .save_graphs_path = "./saved_graphs"};
+    *settings = (Settings){.cache_limit = 256 << 20,
+                           .fuse = true,
+                           .compile_timeout = 600,
+                           .save_graphs_path = "./saved_graphs"};
 }
 
 /* The option's new value if it was set and differs, else NULL. */

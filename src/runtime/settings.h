@@ -23,6 +23,7 @@ typedef struct Settings {
     bool wide_indices;
     bool generated_matmul;
     int arch;                 /* 0 for the device's */
+    int compile_timeout;      /* seconds; 0 for none */
     char cache_dir[PATH_MAX]; /* empty for the default */
     char save_graphs_path[PATH_MAX];
 } Settings;

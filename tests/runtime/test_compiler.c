@@ -4,7 +4,9 @@
 #include "runtime/cpu/loader.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 static void cc_may_be_a_wrapper_and_is_part_of_the_key(void **state) {
     (void)state;
@@ -59,6 +61,41 @@ static void a_failing_compiler_is_explained(void **state) {
         fgi_arena_free(&arena);
         fg_context_free(context);
     }
+}
+
+/* The pipe's reader sees its end only when the compiler's child, which holds it open, is gone. */
+static void a_compiler_that_hangs_is_killed_with_its_children(void **state) {
+    (void)state;
+    assert_int_equal(mkfifo("held", 0600), 0);
+    const int held = open("held", O_RDONLY | O_NONBLOCK);
+    write_text("stuck", "#!/bin/sh\nsleep 1000 > held &\nwait\n", 0700);
+    setenv("CC", "./stuck", 1);
+    fg_context *context = open_context("cpu", "compile_timeout", "1");
+    fg_graph *graph =
+        fg_graph_parse(context, "fusegraph 1\nx = input f32[4]\noutput y = exp(x)", NULL);
+    assert_null(fg_compile(graph, NULL, &error));
+    EXPECT_ERROR(fg_error_status(error), FG_ERROR_COMPILE, "compile_timeout of 1 s");
+    char byte = 0;
+    assert_int_equal(fcntl(held, F_SETFL, 0), 0);
+    assert_int_equal(read(held, &byte, 1), 0);
+    assert_int_equal(count_files("cache"), 0);
+    close(held);
+    fg_graph_free(graph);
+    fg_context_free(context);
+}
+
+static void the_compiler_gets_none_of_the_hosts_files(void **state) {
+    (void)state;
+    if (!dlsym(RTLD_DEFAULT, "posix_spawn_file_actions_addclosefrom_np")) {
+        print_message("skipped: this C library cannot close a child's files\n");
+        skip();
+    }
+    const int opened = open("/dev/null", O_RDONLY);
+    const int kept = dup2(opened, 99);
+    write_text("wrapper", "#!/bin/sh\ntest ! -e /proc/$$/fd/99 && exec cc \"$@\"\n", 0700);
+    setenv("CC", "./wrapper", 1);
+    assert_int_equal(use_numbered_afresh(0, 1), 1);
+    assert_int_equal(close(kept) | close(opened), 0);
 }
 
 static void the_host_may_ignore_its_children(void **state) {
@@ -122,6 +159,8 @@ int main(void) {
         SANDBOXED(cc_may_be_a_wrapper_and_is_part_of_the_key),
         SANDBOXED(without_a_compiler_graphs_are_interpreted_with_one_warning),
         SANDBOXED(a_failing_compiler_is_explained),
+        SANDBOXED(a_compiler_that_hangs_is_killed_with_its_children),
+        SANDBOXED(the_compiler_gets_none_of_the_hosts_files),
         SANDBOXED(the_host_may_ignore_its_children),
         SANDBOXED(an_unusable_tmpdir_is_passed_over),
         SANDBOXED(exact_math_is_not_contracted),

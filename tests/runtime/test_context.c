@@ -25,6 +25,7 @@ static void every_option_reaches_its_setting(void **state) {
         {"save_graphs_path", "c"},
         {"arch", "sm_120"},
         {"index_bits", "64"},
+        {"compile_timeout", "0"},
     };
     Settings settings;
     fgi_default_settings(&settings);
@@ -60,6 +61,7 @@ static void bad_options_say_what_is_valid(void **state) {
         {"save_graphs", "yes", "true or false"},
         {"arch", "90", "sm_90"},
         {"index_bits", "32", "auto or 64"},
+        {"compile_timeout", "1.5", "whole number of seconds"},
         {NULL, "1", "key is NULL"},
         {"math", NULL, "value is NULL"},
     };

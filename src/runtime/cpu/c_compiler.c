@@ -82,7 +82,7 @@ static fg_status run_compiler(const CCompiler *compiler, const Workspace *files,
     end = append(end, FGI_COUNT(names), names);
     end = append(end, libmvec ? 2 : 0, (const char *[]){"-DLIBMVEC", libmvec});
     *append(end, FGI_COUNT(libraries), libraries) = NULL;
-    const int cause = fgi_run_program(arguments, files->folder, files->log, status);
+    const int cause = fgi_run_program(arguments, files->folder, files->log, flags.seconds, status);
     if (cause != 0) {
         errno = cause;
         return fgi_fail(error, cause == ENOMEM ? FG_ERROR_MEMORY : FG_ERROR_COMPILE,
@@ -92,8 +92,11 @@ static fg_status run_compiler(const CCompiler *compiler, const Workspace *files,
 }
 
 /* Says how the compiler failed, or returns false if it did not. */
-static bool describe_failure(const Workspace *files, int status, char *how, size_t size) {
-    if (status != PROCESS_STATUS_LOST && WIFSIGNALED(status)) {
+static bool describe_failure(const Workspace *files, int status, int seconds, char *how,
+                             size_t size) {
+    if (status == PROCESS_STATUS_LATE) {
+        snprintf(how, size, "stopped at the compile_timeout of %d s", seconds);
+    } else if (status != PROCESS_STATUS_LOST && WIFSIGNALED(status)) {
         snprintf(how, size, "killed by signal %d", WTERMSIG(status));
     } else if (status != PROCESS_STATUS_LOST && WEXITSTATUS(status) != 0) {
         snprintf(how, size, "exit status %d", WEXITSTATUS(status));
@@ -117,8 +120,8 @@ static fg_status compile_in(const CCompiler *compiler, Workspace *files, const c
     int status = 0;
     const char *libmvec = strstr(source, "LIBMVEC") ? compiler->libmvec : NULL;
     FGI_TRY(run_compiler(compiler, files, flags, libmvec, &status, error));
-    char how[32];
-    const bool failed = describe_failure(files, status, how, sizeof how);
+    char how[64];
+    const bool failed = describe_failure(files, status, flags.seconds, how, sizeof how);
     if (failed || flags.verbose) {
         size_t length = 0;
         fgi_read_file(files->log, LARGEST_LOG, &compiled->log, &length, NULL);

@@ -1,6 +1,7 @@
 /* The CPU as a device. Work is done before the call that queues it returns. */
 #include "runtime/device.h"
 
+#include "base/clock.h"
 #include "base/shape.h"
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/machine.h"
@@ -13,7 +14,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { COPY_PIECE = 4096, COPY_BYTES_PER_THREAD = 256 << 10 };
 
@@ -247,13 +247,9 @@ static fg_status cpu_time(Device *device, Stream stream, fg_status (*work)(void 
                           void *data, double *microseconds, fg_error **error) {
     (void)device;
     (void)stream;
-    struct timespec start;
-    struct timespec end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    const int64_t start = fgi_nanoseconds();
     FGI_TRY(work(data, error));
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    *microseconds =
-        (double)(end.tv_sec - start.tv_sec) * 1e6 + (double)(end.tv_nsec - start.tv_nsec) / 1e3;
+    *microseconds = 1e6 * fgi_seconds_since(start);
     return FG_OK;
 }
 

@@ -1,10 +1,12 @@
 /* Child processes, through posix_spawn. */
 #include "runtime/cpu/process.h"
 
+#include "base/clock.h"
 #include "runtime/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -67,19 +69,28 @@ static int redirect(posix_spawn_file_actions_t *actions, const char *log) {
         cause = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT,
                                                  S_IRUSR | S_IWUSR);
     }
-    return cause ? cause : posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
+    cause = cause ? cause : posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
+#ifdef __GLIBC__
+#if __GLIBC_PREREQ(2, 34)
+    /* A socket that the host closes must not stay open in the compiler. */
+    cause = cause ? cause : posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1);
+#endif
+#endif
+    return cause;
 }
 
 /* A compiler waits for children of its own, which it cannot do if it inherits an ignored SIGCHLD.
- */
-static void reset_signals(posix_spawnattr_t *attributes) {
+ * In a process group of its own it can be killed with them, and misses a Ctrl-C that the host
+ * handles. */
+static void set_apart(posix_spawnattr_t *attributes) {
     sigset_t signals;
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(attributes, &signals);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGPIPE);
     posix_spawnattr_setsigdefault(attributes, &signals);
-    posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                             POSIX_SPAWN_SETPGROUP);
 }
 
 static int spawn(const char *const *arguments, char *const *variables, const char *log,
@@ -93,7 +104,7 @@ static int spawn(const char *const *arguments, char *const *variables, const cha
     cause = redirect(&actions, log);
     cause = cause ? cause : posix_spawnattr_init(&attributes);
     if (cause == 0) {
-        reset_signals(&attributes);
+        set_apart(&attributes);
         cause = posix_spawn(child, arguments[0], &actions, &attributes, (char *const *)arguments,
                             variables);
         posix_spawnattr_destroy(&attributes);
@@ -102,7 +113,30 @@ static int spawn(const char *const *arguments, char *const *variables, const cha
     return cause;
 }
 
-int fgi_run_program(const char *const *arguments, const char *folder, const char *log,
+/* No wait for a child takes a time limit, and signals belong to the host, so this polls. The pauses
+ * add about a hundredth to the time. */
+static int wait_for(pid_t child, int seconds) {
+    const int64_t start = fgi_nanoseconds();
+    bool late = false;
+    for (;;) {
+        int status = 0;
+        /* Even where the status is lost, waitpid fails only once the child has ended. */
+        const pid_t ended = waitpid(child, &status, seconds && !late ? WNOHANG : 0);
+        if (ended > 0 || (ended < 0 && errno != EINTR)) {
+            return late ? PROCESS_STATUS_LATE : ended > 0 ? status : PROCESS_STATUS_LOST;
+        }
+        const double elapsed = fgi_seconds_since(start);
+        if (ended == 0 && elapsed >= seconds) {
+            late = true;
+            kill(-child, SIGKILL);
+        } else if (ended == 0) {
+            const double pause = fmin(fmax(elapsed / 50, 500e-6), 0.1);
+            nanosleep(&(struct timespec){.tv_nsec = (long)(pause * 1e9)}, NULL);
+        }
+    }
+}
+
+int fgi_run_program(const char *const *arguments, const char *folder, const char *log, int seconds,
                     int *status) {
     char setting[sizeof TEMPORARY_SETTING + PATH_MAX];
     snprintf(setting, sizeof setting, TEMPORARY_SETTING "%s", folder);
@@ -110,15 +144,8 @@ int fgi_run_program(const char *const *arguments, const char *folder, const char
     pid_t child = 0;
     const int cause = variables ? spawn(arguments, variables, log, &child) : ENOMEM;
     free(variables);
-    if (cause != 0) {
-        return cause;
+    if (cause == 0) {
+        *status = wait_for(child, seconds);
     }
-    /* Even where the status is lost, waitpid returns only once the child has ended. */
-    while (waitpid(child, status, 0) < 0) {
-        if (errno != EINTR) {
-            *status = PROCESS_STATUS_LOST;
-            break;
-        }
-    }
-    return 0;
+    return cause;
 }

@@ -5,13 +5,18 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* The status of a program that the host took first, by reaping or ignoring its children. */
-enum { PROCESS_STATUS_LOST = -1 };
+/* Statuses that waitpid never gives. */
+enum {
+    PROCESS_STATUS_LOST = -1, /* the host took it first, by reaping or ignoring its children */
+    PROCESS_STATUS_LATE = -2  /* the program and its children were killed at the time limit */
+};
 
 /* The absolute path of a program, looked for on PATH unless its name has a slash. */
 bool fgi_find_program(const char *name, char path[PATH_MAX]);
-/* Runs arguments[0] to its end, with its output in the file `log` and its temporary files in
- * `folder`. Returns 0 with waitpid's status, or the errno value that kept it from starting. */
-int fgi_run_program(const char *const *arguments, const char *folder, const char *log, int *status);
+/* Runs arguments[0] to its end, or for `seconds` if that is not 0, with its output in the file
+ * `log` and its temporary files in `folder`. Returns 0 with its status, or the errno value that
+ * kept it from starting. */
+int fgi_run_program(const char *const *arguments, const char *folder, const char *log, int seconds,
+                    int *status);
 
 #endif
