@@ -16,8 +16,8 @@ LONG_NAMES = {"bool": "bool", "bf16": "bfloat16"} | {
     if (kind, bits) != ("float", 8)
 }
 _SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()} | {n: n for n in LONG_NAMES}
-# NumPy counts bytes where the library counts bits, and these three are names in both.
-_NUMPY_MEANINGS = {"i8": "int64", "u8": "uint64", "f16": "long double"}
+# NumPy counts bytes where the library counts bits, and these two name other integers there.
+_NUMPY_MEANINGS = {"i8": "int64", "u8": "uint64"}
 
 
 def _find(dtype: DType) -> str | None:

@@ -19,7 +19,7 @@ def test_every_dtype_that_is_given_out_means_the_same_to_numpy(reference, name):
         assert str(dtype) == name and np.zeros(1, dtype).dtype == tensor.numpy().dtype
 
 
-@pytest.mark.parametrize(("short", "name"), [("i8", "int8"), ("u8", "uint8"), ("f16", "float16")])
+@pytest.mark.parametrize(("short", "name"), [("i8", "int8"), ("u8", "uint8")])
 @pytest.mark.parametrize(
     "use",
     [

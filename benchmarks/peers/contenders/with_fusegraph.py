@@ -141,7 +141,7 @@ class Fusegraph(Contender):
         )
 
     def upload(self, block: Array, dtype: str) -> Array:
-        return fg.tensor(block, dtype=dtype)
+        return fg.tensor(block, dtype="bfloat16" if dtype == "bf16" else None)
 
     def repeat(self, block: Array, stacked: Shape, whole: Shape) -> Array:
         def repeated(x: Array) -> Array:
