@@ -53,8 +53,9 @@ const char *get_file(Fixture *fixture, const char *name) {
     char *bytes = NULL;
     size_t size = 0;
     assert_int_equal(fgi_read_file(path_of(fixture, name), SIZE_MAX, &bytes, &size, NULL), FG_OK);
-    fgi_arena_defer(&fixture->arena, free, bytes);
-    return bytes;
+    const char *contents = fgi_strndup(&fixture->arena, bytes, size);
+    free(bytes);
+    return contents;
 }
 
 Graph *empty_graph(Fixture *fixture) {
