@@ -374,9 +374,8 @@ static void print_arguments(Printer *p) {
     for (; word < kernel->pointers.count; word++) {
         const Pointer *pointer = &kernel->pointers.items[word];
         const char *type = fg_dtype_name(pointer->dtype);
-        const bool written = pointer->bytes_written || pointer->location.buffer == FAULT_BUFFER;
-        fgi_line(p, "%s%s *restrict %s = (%s *)words[%d];", written ? "" : "const ", type,
-                 fgi_pointer_name(p->arena, kernel, word), type, word);
+        fgi_line(p, "%s%s *restrict %s = (%s *)words[%d];", fgi_is_written(pointer) ? "" : "const ",
+                 type, fgi_pointer_name(p->arena, kernel, word), type, word);
     }
     for (int value = 0; value < value_count(p); value++) {
         if (fgi_at(p, value)->dynamic) {

@@ -114,9 +114,9 @@ static void declare_parameters(Arena *arena, const Kernel *kernel, Body *body) {
     for (; word < kernel->pointers.count; word++) {
         const Pointer *pointer = &kernel->pointers.items[word];
         const char *type = fg_dtype_name(pointer->dtype);
-        const bool written = pointer->bytes_written || pointer->location.buffer == FAULT_BUFFER;
         fgi_text_add(&declared, "%s\n    %s%s *__restrict__ %s", word ? "," : "",
-                     written ? "" : "const ", type, fgi_pointer_name(arena, kernel, word));
+                     fgi_is_written(pointer) ? "" : "const ", type,
+                     fgi_pointer_name(arena, kernel, word));
         fgi_text_add(&unpacked, ", (%s *)words[%d]", type, word);
     }
     for (int value = 0; value < kernel->code.count; value++) {

@@ -110,6 +110,9 @@ static inline bool fgi_is_data(const Instruction *instruction) {
 static inline bool fgi_is_slot(const Instruction *instruction) {
     return instruction->code == CODE_NUMBER || instruction->code == CODE_LITERAL;
 }
+static inline bool fgi_is_written(const Pointer *pointer) {
+    return pointer->bytes_written || pointer->location.buffer == FAULT_BUFFER;
+}
 /* The reduced axis's bit, or 0. */
 static inline unsigned fgi_reduced_axis(const Kernel *kernel) {
     const Form form = kernel->domain.form;

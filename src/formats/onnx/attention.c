@@ -1,5 +1,6 @@
 /* Attention and RotaryEmbedding. Their tensors are [batch, heads, length, size], or else packed as
  * [batch, length, heads * size]. */
+#include "formats/onnx/extents.h"
 #include "formats/onnx/layers.h"
 
 #include <inttypes.h>
@@ -12,7 +13,7 @@ enum { SCALED, CAPPED, BIASED, NORMALISED, STAGES };
 
 /* A packed tensor as [batch, length, heads, size]. */
 static NodeId unpacked(Importer *im, NodeId x, const char *attribute) {
-    const int64_t heads = fgi_onnx_typed_attribute(im, attribute, ONNX_INT, true)->ints[0];
+    const int64_t heads = required_int(im, attribute);
     const int64_t width = extent_of(im, x, 2);
     REQUIRE(im, heads > 0 && width % heads == 0,
             "%s is %" PRId64 ", which does not divide the last axis of %s", attribute, heads,
@@ -68,9 +69,8 @@ static NodeId key_counts(Importer *im, int64_t batch) {
 
 /* Whether each key lies before an i64 bound. The bounds are few, so they are narrowed first. */
 static NodeId keys_before(Importer *im, int64_t keys, NodeId bound) {
-    const fg_dtype index = keys <= INT32_MAX ? FG_I32 : FG_I64;
-    const NodeId held =
-        fgi_onnx_apply(im, OP_CLIP, 3, (NodeId[]){bound, whole(im, 0), whole(im, keys)}, NULL);
+    const fg_dtype index = fgi_position_type(keys);
+    const NodeId held = clamp(im, bound, 0, keys);
     return binary(im, OP_LESS, iota(im, SHAPE(keys), 0, index), cast(im, held, index));
 }
 
@@ -108,14 +108,8 @@ static NodeId mask_bias(Importer *im, Shape scores, fg_dtype dtype) {
                       : cast(im, mask, dtype);
     const int rank = rank_of(im, mask);
     if (fgi_onnx_opset(im) >= 24 && rank > 0 && extent_of(im, mask, -1) < scores.dims[3]) {
-        const Ints before = fgi_onnx_new_ints(im, rank, NULL);
-        const Ints after = fgi_onnx_new_ints(im, rank, NULL);
-        after.items[rank - 1] = scores.dims[3] - extent_of(im, mask, -1);
-        const Attribute attributes[MAX_ATTRIBUTES] = {
-            list_attribute(before),
-            list_attribute(after),
-            {.given = true, .number = fgi_real(-INFINITY)}};
-        bias = fgi_onnx_apply(im, OP_PAD, 1, &bias, attributes);
+        bias = pad_axis(im, bias, rank - 1, 0, scores.dims[3] - extent_of(im, mask, -1),
+                        fgi_real(-INFINITY));
     }
     require_broadcast(im, bias, "attn_mask", scores);
     return rank == 0 ? reshape(im, bias, SHAPE(1)) : bias;

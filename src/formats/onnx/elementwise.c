@@ -43,12 +43,10 @@ static bool drops_elements(Importer *im) {
         return opset < 7 && !fgi_onnx_int(im, "is_test", 0) && ratio != 0;
     }
     fgi_onnx_attribute(im, "seed");
-    if (fgi_onnx_optional_input(im, 2) == NO_NODE ||
-        !fgi_onnx_number(im, input_of_type(im, 2, FG_BOOL)).natural) {
+    if (!has_input(im, 2) || !fgi_onnx_number(im, input_of_type(im, 2, FG_BOOL)).natural) {
         return false;
     }
-    return fgi_onnx_optional_input(im, 1) == NO_NODE ||
-           fgi_onnx_number(im, float_input(im, 1)).real != 0;
+    return !has_input(im, 1) || fgi_onnx_number(im, float_input(im, 1)).real != 0;
 }
 
 static void convert_dropout(Importer *im) {
@@ -222,7 +220,7 @@ static void convert_where(Importer *im) {
 
 /* Holds x to the bound in that input, if there is one. */
 static NodeId apply_bound(Importer *im, Op op, NodeId x, int index) {
-    if (fgi_onnx_optional_input(im, index) == NO_NODE) {
+    if (!has_input(im, index)) {
         return x;
     }
     const NodeId bound = matching_input(im, index);

@@ -6,6 +6,15 @@
 
 #include <inttypes.h>
 
+/* The narrowest type that counts the elements, and so the strides, of a shape. */
+static inline fg_dtype counting_type(Shape shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        count *= fgi_max(shape.dims[axis], 1);
+    }
+    return fgi_position_type(count);
+}
+
 static inline int64_t checked_extent(Importer *im, int64_t extent, const char *what) {
     REQUIRE(im, extent >= 0, "%s cannot be negative, but is %" PRId64, what, extent);
     if (extent > FGI_MAX_TENSOR_BYTES) {
@@ -45,6 +54,13 @@ static inline NodeId diagonal_numbers(Importer *im, NodeId x) {
 
 static inline NodeId clamp(Importer *im, NodeId x, int64_t low, int64_t high) {
     return fgi_onnx_apply(im, OP_CLIP, 3, (NodeId[]){x, whole(im, low), whole(im, high)}, NULL);
+}
+
+/* Positions of which any that is out of range, a negative one too, becomes `extent`. */
+static inline NodeId wrong_past_end(Importer *im, NodeId positions, int64_t extent) {
+    const NodeId end = whole(im, extent);
+    const NodeId negative = binary(im, OP_LESS, positions, whole(im, 0));
+    return where(im, negative, end, binary(im, OP_MINIMUM, positions, end));
 }
 
 /* Positions along an axis, of which the negative ones count from its end. */

@@ -16,11 +16,8 @@ typedef struct Address {
 } Address;
 
 static Address new_address(Shape data, int axes, Shape shape) {
-    int64_t greatest = 1;
-    for (int axis = 0; axis < axes; axis++) {
-        greatest *= fgi_max(data.dims[axis], 1);
-    }
-    return (Address){{axes, data.dims}, shape, fgi_position_type(greatest), 0, NO_NODE, NO_NODE};
+    const Shape leading = {axes, data.dims};
+    return (Address){leading, shape, counting_type(leading), 0, NO_NODE, NO_NODE};
 }
 
 static void add_coordinate(Importer *im, Address *address, NodeId coordinate) {
@@ -364,7 +361,7 @@ static void convert_tensor_scatter(Importer *im) {
         dims.items[axis] = fgi_min(extent_of(im, update, axis), extent);
     }
     shaped(im, update, as_shape(dims), "the update");
-    if (fgi_onnx_optional_input(im, 2) == NO_NODE) {
+    if (!has_input(im, 2)) {
         const NodeId kept = slice(im, cache, axis, dims.items[axis], extent, 1);
         output(im, 0, concat(im, 2, (NodeId[]){update, kept}, axis));
         return;

@@ -11,10 +11,6 @@ static inline NodeId signed_input(Importer *im, int index) {
     return checked_input(im, index, fgi_is_signed(type_of(im, input(im, index))),
                          "a signed integer");
 }
-static inline bool has_input(Importer *im, int index) {
-    return fgi_onnx_optional_input(im, index) != NO_NODE;
-}
-
 static inline void require_shape(Importer *im, NodeId x, const char *name, Shape shape) {
     REQUIRE(im, fgi_same_shape(shape_of(im, x), shape), "%s is %s, but must have the shape %s",
             name, TYPE_TEXT(im, x), SHAPE_TEXT(shape));

@@ -8,16 +8,6 @@ typedef struct Labels {
     NodeId counted; /* whether it is not ignored; NO_NODE if none can be */
 } Labels;
 
-/* The narrowest type that counts the elements, and so the strides, of x. */
-static fg_dtype index_type(Importer *im, NodeId x) {
-    const Shape shape = shape_of(im, x);
-    int64_t count = 1;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        count *= fgi_max(shape.dims[axis], 1);
-    }
-    return count <= INT32_MAX ? FG_I32 : FG_I64;
-}
-
 static Labels read_labels(Importer *im, NodeId scores) {
     require_rank(im, scores, "the input of scores", 2, FG_MAX_RANK);
     const Ints dims = fgi_onnx_new_ints(im, rank_of(im, scores) - 1, shape_of(im, scores).dims + 1);
@@ -25,10 +15,8 @@ static Labels read_labels(Importer *im, NodeId scores) {
     const NodeId given = cast(im, signed_input(im, 1), FG_I64);
     require_shape(im, input(im, 1), "the input of labels", as_shape(dims));
 
-    const NodeId end = whole(im, extent_of(im, scores, 1));
-    const NodeId bounded = where(im, binary(im, OP_LESS, given, whole(im, 0)), end,
-                                 binary(im, OP_MINIMUM, given, end));
-    Labels labels = {cast(im, bounded, index_type(im, scores)), NO_NODE};
+    const NodeId bounded = wrong_past_end(im, given, extent_of(im, scores, 1));
+    Labels labels = {cast(im, bounded, counting_type(shape_of(im, scores))), NO_NODE};
     if (fgi_onnx_attribute(im, "ignore_index")) {
         const NodeId ignored = whole(im, fgi_onnx_int(im, "ignore_index", 0));
         labels.counted = binary(im, OP_NOT_EQUAL, given, ignored);

@@ -3,10 +3,6 @@
 
 #include <limits.h>
 
-static Attribute optional_list(Ints ints) {
-    return ints.count < 0 ? (Attribute){0} : list_attribute(ints);
-}
-
 static void convert_transpose(Importer *im) {
     const Attribute perm = optional_list(fgi_onnx_list(im, "perm", -1));
     output(im, 0, unary_with(im, OP_TRANSPOSE, input(im, 0), perm));
@@ -31,7 +27,7 @@ static void convert_concat(Importer *im) {
     for (int i = 0; i < count; i++) {
         parts[i] = matching_input(im, i);
     }
-    const int64_t axis = fgi_onnx_typed_attribute(im, "axis", ONNX_INT, true)->ints[0];
+    const int64_t axis = required_int(im, "axis");
     output(im, 0, concat(im, count, parts, axis));
 }
 
@@ -135,20 +131,14 @@ static NodeId crop(Importer *im, NodeId x, Margins *margins) {
 }
 
 static NodeId pad_with_number(Importer *im, NodeId x, const Margins *margins, Number number) {
-    const int rank = rank_of(im, x);
-    const Attribute attributes[MAX_ATTRIBUTES] = {
-        [PAD_BEFORE] = fgi_list_attribute(rank, margins->before),
-        [PAD_AFTER] = fgi_list_attribute(rank, margins->after),
-        [PAD_VALUE] = {.given = true, .number = number},
-    };
-    return fgi_onnx_apply(im, OP_PAD, 1, &x, attributes);
+    return pad(im, x, margins->before, margins->after, number);
 }
 
 static NodeId pad_with_constant(Importer *im, NodeId x, const Margins *margins) {
     if (fgi_onnx_opset(im) < 11) {
         return pad_with_number(im, x, margins, fgi_real(fgi_onnx_real(im, "value", 0)));
     }
-    if (fgi_onnx_optional_input(im, 2) == NO_NODE) {
+    if (!has_input(im, 2)) {
         return pad_with_number(im, x, margins, fgi_integer(0));
     }
     const NodeId value = scalar(im, matching_input(im, 2), "the value");
@@ -222,13 +212,13 @@ static Margins read_margins(Importer *im, int rank) {
             2 * axes.count);
     Margins margins = {0};
     for (int i = 0; i < pads.count; i++) {
-        const int64_t pad = pads.items[i];
-        REQUIRE(im, pad >= -FGI_MAX_TENSOR_BYTES && pad <= FGI_MAX_TENSOR_BYTES,
-                "a pad of %" PRId64 " is larger than any tensor", pad);
+        const int64_t margin = pads.items[i];
+        REQUIRE(im, margin >= -FGI_MAX_TENSOR_BYTES && margin <= FGI_MAX_TENSOR_BYTES,
+                "a pad of %" PRId64 " is larger than any tensor", margin);
         if (i < axes.count) {
-            margins.before[axes.items[i]] = pad;
+            margins.before[axes.items[i]] = margin;
         } else {
-            margins.after[axes.items[i - axes.count]] = pad;
+            margins.after[axes.items[i - axes.count]] = margin;
         }
     }
     return margins;
@@ -273,7 +263,7 @@ static void convert_trilu(Importer *im) {
     REQUIRE(im, rank_of(im, x) >= 2, "the input needs rank 2 or more, not %d", rank_of(im, x));
     const NodeId diagonals = diagonal_numbers(im, x);
     NodeId bound = whole(im, 0);
-    if (fgi_onnx_optional_input(im, 1) != NO_NODE) {
+    if (has_input(im, 1)) {
         bound = scalar(im, input_of_type(im, 1, FG_I64), "k");
         bound = clamp(im, bound, -extent_of(im, x, -2), extent_of(im, x, -1));
         bound = cast(im, bound, type_of(im, diagonals));
@@ -296,7 +286,7 @@ static Image read_image(Importer *im) {
     static const char *const modes[] = {"DCR", "CRD", NULL};
     const Shape shape = shape_of(im, input(im, 0));
     REQUIRE(im, shape.rank == 4, "the input must have rank 4, not %d", shape.rank);
-    const int64_t block = fgi_onnx_typed_attribute(im, "blocksize", ONNX_INT, true)->ints[0];
+    const int64_t block = required_int(im, "blocksize");
     REQUIRE(im, block > 0, "blocksize must be positive, but is %" PRId64, block);
     const bool channel_first = fgi_onnx_choice(im, "mode", modes) == 1;
     const int64_t *dims = shape.dims;

@@ -20,11 +20,7 @@ static NodeId stashed(Importer *im, NodeId x, fg_dtype stash) {
 
 /* The axes from `first` on. */
 static Ints axes_from(Importer *im, NodeId x, int first) {
-    const Ints axes = fgi_onnx_new_ints(im, rank_of(im, x) - first, NULL);
-    for (int i = 0; i < axes.count; i++) {
-        axes.items[i] = first + i;
-    }
-    return axes;
+    return axis_run(im, first, rank_of(im, x) - first);
 }
 
 typedef struct Moments {
@@ -169,7 +165,7 @@ static void instance_normalization(Importer *im) {
 static void group_normalization(Importer *im) {
     const NodeId x = channelled_input(im);
     const int64_t channels = extent_of(im, x, 1);
-    const int64_t groups = fgi_onnx_typed_attribute(im, "num_groups", ONNX_INT, true)->ints[0];
+    const int64_t groups = required_int(im, "num_groups");
     REQUIRE(im, groups > 0 && channels % groups == 0,
             "num_groups is %" PRId64 ", which does not divide the %" PRId64 " channels", groups,
             channels);
@@ -200,19 +196,13 @@ static NodeId window_sums(Importer *im, NodeId runs, int64_t width) {
 static void local_response_normalization(Importer *im) {
     const NodeId given = channelled_input(im);
     const NodeId x = widen(im, given);
-    const int64_t size = fgi_onnx_typed_attribute(im, "size", ONNX_INT, true)->ints[0];
+    const int64_t size = required_int(im, "size");
     REQUIRE(im, size > 0, "size is %" PRId64 ", but must be positive", size);
     const int64_t reach = fgi_max(extent_of(im, x, 1) - 1, 0);
-    const Ints before = fgi_onnx_new_ints(im, rank_of(im, x), NULL);
-    const Ints after = fgi_onnx_new_ints(im, rank_of(im, x), NULL);
-    before.items[1] = fgi_min((size - 1) / 2, reach);
-    after.items[1] = fgi_min(size / 2, reach);
-    const NodeId padded =
-        fgi_onnx_apply(im, OP_PAD, 1, &x,
-                       (Attribute[MAX_ATTRIBUTES]){list_attribute(before), list_attribute(after)});
-    const NodeId sums =
-        window_sums(im, unary(im, OP_SQUARE, padded), before.items[1] + 1 + after.items[1]);
-
+    const int64_t before = fgi_min((size - 1) / 2, reach);
+    const int64_t after = fgi_min(size / 2, reach);
+    const NodeId padded = pad_axis(im, x, 1, before, after, fgi_integer(0));
+    const NodeId sums = window_sums(im, unary(im, OP_SQUARE, padded), before + 1 + after);
     const NodeId weight = real(im, fgi_onnx_real(im, "alpha", 1e-4F) / (double)size);
     const NodeId base = binary(im, OP_ADD, binary(im, OP_MUL, sums, weight),
                                real(im, fgi_onnx_real(im, "bias", 1)));

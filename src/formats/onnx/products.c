@@ -1,4 +1,5 @@
 /* Matrix products. Einsum has a file of its own. */
+#include "formats/onnx/extents.h"
 #include "formats/onnx/layers.h"
 
 #include <math.h>
@@ -14,10 +15,7 @@ static NodeId transposed_if(Importer *im, NodeId x, const char *attribute) {
     if (fgi_onnx_int(im, attribute, 0) == 0 || rank < 2) {
         return x;
     }
-    const Ints perm = fgi_onnx_new_ints(im, rank, NULL);
-    for (int axis = 0; axis < rank - 2; axis++) {
-        perm.items[axis] = axis;
-    }
+    const Ints perm = axis_run(im, 0, rank);
     perm.items[rank - 2] = rank - 1;
     perm.items[rank - 1] = rank - 2;
     return transpose(im, x, perm);
@@ -93,10 +91,7 @@ static void grouped_matmul(Importer *im) {
     require_shape(im, x, "input", SHAPE(rows, extent_of(im, weights, 1)));
     require_shape(im, indices, "group_indices", SHAPE(rows, choices));
 
-    /* A negative index is an error here, so it is sent past the end as well. */
-    const NodeId past_end = whole(im, groups);
-    const NodeId chosen = where(im, binary(im, OP_LESS, indices, whole(im, 0)), past_end,
-                                binary(im, OP_MINIMUM, indices, past_end));
+    const NodeId chosen = wrong_past_end(im, indices, groups);
     const bool dense = rows * choices > groups && groups <= LIBRARY_ADVANTAGE * choices;
     NodeId y = (dense ? pick_products : pick_weights)(im, x, weights, chosen);
     if (has_input(im, 3)) {

@@ -16,11 +16,7 @@ static Ints reduced_axes(Importer *im) {
         REQUIRE(im, listed.count <= rank, "%d axes are too many for rank %d", listed.count, rank);
         return listed;
     }
-    const Ints axes = fgi_onnx_new_ints(im, empty_means_none ? 0 : rank, NULL);
-    for (int i = 0; i < axes.count; i++) {
-        axes.items[i] = i;
-    }
-    return axes;
+    return axis_run(im, 0, empty_means_none ? 0 : rank);
 }
 
 static bool keeps_axes(Importer *im) {

@@ -36,12 +36,7 @@ static NodeId delay(Importer *im, Scan scan, NodeId x, int64_t distance) {
     const int64_t kept = extent_of(im, x, scan.axis) - distance;
     const int64_t start = scan.reverse ? distance : 0;
     const NodeId rest = slice(im, x, scan.axis, start, start + kept, 1);
-    const Ints before = fgi_onnx_new_ints(im, rank_of(im, x), NULL);
-    const Ints after = fgi_onnx_new_ints(im, rank_of(im, x), NULL);
-    (scan.reverse ? after : before).items[scan.axis] = distance;
-    const Attribute attributes[MAX_ATTRIBUTES] = {
-        list_attribute(before), list_attribute(after), {.given = true, .number = scan.identity}};
-    return fgi_onnx_apply(im, OP_PAD, 1, &rest, attributes);
+    return pad_axis(im, rest, scan.axis, distance - start, start, scan.identity);
 }
 
 static NodeId accumulate(Importer *im, Scan scan, NodeId x) {

@@ -13,6 +13,9 @@ static inline Shape as_shape(Ints ints) {
 static inline NodeId input(Importer *im, int index) {
     return fgi_onnx_input(im, index);
 }
+static inline bool has_input(Importer *im, int index) {
+    return fgi_onnx_optional_input(im, index) != NO_NODE;
+}
 static inline void output(Importer *im, int index, NodeId value) {
     fgi_onnx_output(im, index, value);
 }
@@ -38,6 +41,18 @@ static inline int axis_of(Importer *im, NodeId x, int64_t fallback) {
     return fgi_onnx_axis(im, fgi_onnx_int(im, "axis", fallback), rank_of(im, x));
 }
 
+static inline int64_t required_int(Importer *im, const char *name) {
+    return fgi_onnx_typed_attribute(im, name, ONNX_INT, true)->ints[0];
+}
+/* `count` axes in a row, from `first` on. */
+static inline Ints axis_run(Importer *im, int first, int count) {
+    const Ints axes = fgi_onnx_new_ints(im, count, NULL);
+    for (int i = 0; i < count; i++) {
+        axes.items[i] = first + i;
+    }
+    return axes;
+}
+
 static inline NodeId whole(Importer *im, int64_t number) {
     return fgi_onnx_bare(im, fgi_integer(number));
 }
@@ -61,6 +76,10 @@ static inline Attribute list_attribute(Ints ints) {
     return fgi_list_attribute(ints.count, ints.items);
 }
 
+/* Not given, if the list is absent. */
+static inline Attribute optional_list(Ints ints) {
+    return ints.count < 0 ? (Attribute){0} : list_attribute(ints);
+}
 static inline NodeId cast(Importer *im, NodeId x, fg_dtype dtype) {
     return unary_with(im, OP_CAST, x, fgi_int_attribute(dtype));
 }
@@ -86,6 +105,23 @@ static inline NodeId slice(Importer *im, NodeId x, int64_t axis, int64_t start, 
                           (Attribute[]){fgi_list_attribute(1, &start), fgi_list_attribute(1, &end),
                                         fgi_list_attribute(1, &axis),
                                         fgi_list_attribute(1, &step)});
+}
+/* `before` and `after` have a count for each axis. */
+static inline NodeId pad(Importer *im, NodeId x, const int64_t *before, const int64_t *after,
+                         Number value) {
+    const Attribute attributes[MAX_ATTRIBUTES] = {
+        [PAD_BEFORE] = fgi_list_attribute(rank_of(im, x), before),
+        [PAD_AFTER] = fgi_list_attribute(rank_of(im, x), after),
+        [PAD_VALUE] = {.given = true, .number = value},
+    };
+    return fgi_onnx_apply(im, OP_PAD, 1, &x, attributes);
+}
+static inline NodeId pad_axis(Importer *im, NodeId x, int axis, int64_t before, int64_t after,
+                              Number value) {
+    int64_t counts[2][FG_MAX_RANK] = {{0}};
+    counts[0][axis] = before;
+    counts[1][axis] = after;
+    return pad(im, x, counts[0], counts[1], value);
 }
 static inline NodeId concat(Importer *im, int count, const NodeId *values, int64_t axis) {
     return fgi_onnx_apply(im, OP_CONCAT, count, values,

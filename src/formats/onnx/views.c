@@ -23,16 +23,13 @@ static void convert_flatten(Importer *im) {
     const Shape shape = shape_of(im, x);
     const int64_t given = fgi_onnx_int(im, "axis", 1);
     const int cut = given == shape.rank ? shape.rank : fgi_onnx_axis(im, given, shape.rank);
-    output(im, 0,
-           reshape(
-               im, x,
-               SHAPE(fgi_count_between(shape, 0, cut), fgi_count_between(shape, cut, shape.rank))));
+    const int64_t rows = fgi_count_between(shape, 0, cut);
+    output(im, 0, reshape(im, x, SHAPE(rows, fgi_count_between(shape, cut, shape.rank))));
 }
 
 static void convert_squeeze(Importer *im) {
-    const Ints axes = fgi_onnx_list(im, "axes", 1);
-    const Attribute attribute = axes.count < 0 ? (Attribute){0} : list_attribute(axes);
-    output(im, 0, unary_with(im, OP_SQUEEZE, input(im, 0), attribute));
+    const Attribute axes = optional_list(fgi_onnx_list(im, "axes", 1));
+    output(im, 0, unary_with(im, OP_SQUEEZE, input(im, 0), axes));
 }
 
 static void convert_unsqueeze(Importer *im) {
