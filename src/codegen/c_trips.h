@@ -16,10 +16,6 @@ typedef struct Trip {
     const char *half;
 } Trip;
 
-static inline int value_count(const Printer *p) {
-    return p->kernel->code.count;
-}
-
 int fgi_count_copies(const Printer *p, const Trip *trip);
 bool fgi_lacks_whole_trip(const Printer *p, int step);
 void fgi_print_inner_loop(Printer *p, const char *from, const char *to, const Trip *trip);

@@ -17,14 +17,6 @@ typedef struct Walk {
 
 static const char *const axis_names[] = {"outer", "middle", "inner"};
 
-static int value_count(const Printer *p) {
-    return p->kernel->code.count;
-}
-
-static const char *index_type(const Printer *p) {
-    return p->kernel->wide ? "u64" : "u32";
-}
-
 static void define_index(Printer *p, const char *name, const char *format, ...) FGI_PRINTF(3);
 
 static void define_index(Printer *p, const char *name, const char *format, ...) {
@@ -33,7 +25,7 @@ static void define_index(Printer *p, const char *name, const char *format, ...) 
     va_start(args, format);
     fgi_text_add_list(&text, format, args);
     va_end(args);
-    fgi_line(p, "const %s %s = %s;", index_type(p), name, fgi_text(&text));
+    fgi_line(p, "const %s %s = %s;", cuda_index_type(p), name, fgi_text(&text));
     for (int axis = 0; axis < AXIS_COUNT; axis++) {
         if (name == axis_names[axis]) {
             fgi_name_axis(p, (Axis)axis, name);
@@ -130,7 +122,8 @@ static void print_tail(Printer *p, const char **names) {
     p->lanes = 1;
     p->facts = fgi_lane_facts(p->arena, p->kernel, AXIS_INNER, 1);
     fgi_line(p, "#pragma unroll 1");
-    fgi_open(p, "for (%s rest = inner; rest < %s; rest++)", index_type(p), fgi_end(p, AXIS_INNER));
+    fgi_open(p, "for (%s rest = inner; rest < %s; rest++)", cuda_index_type(p),
+             fgi_end(p, AXIS_INNER));
     fgi_name_axis(p, AXIS_INNER, "rest");
     fgi_print_cuda_values(p, fgi_outer_sinks(p), NULL);
     fgi_close(p);
@@ -270,8 +263,8 @@ static void declare_accumulators(Printer *p, int pass) {
 /* A pass whose items are fetched and used up a few at a time. */
 static void print_streaming_pass(Printer *p, Walk walk, int pass) {
     fgi_line(p, "#pragma unroll 1");
-    fgi_open(p, "for (%s from = %s; from < %s; from += %" PRId64 ")", index_type(p), walk.start,
-             fgi_end(p, walk.axis), walk.step * p->schedule->items);
+    fgi_open(p, "for (%s from = %s; from < %s; from += %" PRId64 ")", cuda_index_type(p),
+             walk.start, fgi_end(p, walk.axis), walk.step * p->schedule->items);
     walk.start = "from";
     fetch_for(p, &walk, fgi_pass_ends(p, pass));
     compute_items(p, &walk, fgi_pass_ends(p, pass), NULL);

@@ -4,10 +4,6 @@
 
 #include <inttypes.h>
 
-static const char *index_type(const Printer *p) {
-    return p->kernel->wide ? "u64" : "u32";
-}
-
 static bool varies(const Printer *p, int value) {
     return p->facts[value].spread >= SPREAD_STRIDED;
 }
@@ -100,7 +96,9 @@ static void print_definition(Printer *p, int value) {
     const char *variable = fgi_variable(p, value);
     const bool guard = at->code == CODE_LESS || at->code == CODE_AND;
     const bool whole = is_vector_access(p, value);
-    const char *type = guard ? "bool" : fgi_is_data(at) ? fg_dtype_name(at->dtype) : index_type(p);
+    const char *type = guard             ? "bool"
+                       : fgi_is_data(at) ? fg_dtype_name(at->dtype)
+                                         : cuda_index_type(p);
     fgi_line(p, "const %s %s = %s;", whole ? fgi_cuda_holder(p, value) : type, variable,
              expression(p, value));
     p->names[value] = variable;

@@ -48,6 +48,10 @@ static inline const char *fgi_end(const Printer *printer, Axis axis) {
     return printer->names[printer->kernel->ends[axis]];
 }
 
+static inline int value_count(const Printer *printer) {
+    return printer->kernel->code.count;
+}
+
 /* ---- Sets of instructions, as an array of marks ---- */
 
 bool *fgi_no_values(const Printer *printer);
@@ -107,6 +111,9 @@ const char *fgi_c_load(const Printer *printer, int value);
 void fgi_print_c_store(Printer *printer, int value);
 /* The value of a load whose arguments have names. */
 const char *fgi_cuda_load(const Printer *printer, int value);
+static inline const char *cuda_index_type(const Printer *printer) {
+    return printer->kernel->wide ? "u64" : "u32";
+}
 /* The type of a CUDA variable with all the lanes of a value. */
 const char *fgi_cuda_holder(const Printer *printer, int value);
 /* Names a value after such a variable. */

@@ -75,14 +75,9 @@ static char *read_trusted(int file, size_t *size) {
     }
     *size = (size_t)info.st_size;
     char *contents = malloc(*size);
-    for (size_t done = 0; contents && done < *size;) {
-        const ssize_t got = read(file, contents + done, *size - done);
-        if (got > 0) {
-            done += (size_t)got;
-        } else if (got == 0 || errno != EINTR) {
-            free(contents);
-            return NULL;
-        }
+    if (contents && fgi_read_all(file, 0, contents, *size) != (ssize_t)*size) {
+        free(contents);
+        return NULL;
     }
     return contents;
 }
