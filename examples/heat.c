@@ -19,7 +19,7 @@ static fg_program *compile_step(fg_context *context, fg_error **error) {
     /* A scalar input can change from step to step without a compile. */
     fg_value *rate = fg_input(g, "rate", FG_F64, 0, NULL);
 
-    fg_value *framed = fg_pad(g, u, 2, (int64_t[]){1, 1}, (int64_t[]){1, 1}, 0);
+    fg_value *framed = fg_pad(g, u, 2, (int64_t[]){1, 1}, (int64_t[]){1, 1}, fg_float(g, 0));
     fg_value *around = fg_add(g, fg_add(g, shifted(g, framed, -1, 0), shifted(g, framed, 1, 0)),
                               fg_add(g, shifted(g, framed, 0, -1), shifted(g, framed, 0, 1)));
     fg_value *flow = fg_sub(g, around, fg_mul(g, u, fg_int(g, 4)));

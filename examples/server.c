@@ -32,9 +32,8 @@ static fg_status answer(const Worker *worker, int64_t batch, int32_t *tokens, fl
     fg_program_run(worker->program, error);
     const fg_status status = fg_program_wait(worker->program, error);
 
-    /* Without the error, so that the request's memory is let go of after a failure too. */
-    fg_program_bind(worker->program, "tokens", NULL, NULL);
-    fg_program_bind_output(worker->program, "total", NULL, NULL);
+    /* This works after a failure too, so the request's memory is always let go of. */
+    fg_program_unbind(worker->program);
     fg_tensor_free(input);
     fg_tensor_free(output);
     return status;
@@ -69,7 +68,7 @@ int main(void) {
     fg_options *options = fg_options_create(&error);
     fg_options_set(options, "threads", "1", &error);
     fg_context *context = fg_context_create(options, &error);
-    fg_graph *graph = fg_graph_parse(context, model, &error);
+    fg_graph *graph = fg_graph_parse(context, model, NULL, &error);
     fg_program *program = fg_compile(graph, NULL, &error);
 
     Worker workers[WORKERS] = {0};

@@ -48,14 +48,15 @@ bool job_has_dimension(const Job *job, const char *name) {
 }
 
 static fg_graph *load_model(fg_context *context, const char *path, const Pairs *files,
-                            fg_error **error) {
+                            const fg_options *options, fg_error **error) {
     const char **names = allocate((size_t)files->count, sizeof *names);
     fg_tensor **samples = allocate((size_t)files->count, sizeof(fg_tensor *));
     for (int i = 0; i < files->count; i++) {
         names[i] = files->items[i].name;
         samples[i] = fg_tensor_load(context, files->items[i].value, error);
     }
-    fg_graph *graph = fg_graph_load_onnx(context, path, files->count, names, samples, error);
+    fg_graph *graph =
+        fg_graph_load_onnx(context, path, files->count, names, samples, options, error);
     for (int i = 0; i < files->count; i++) {
         fg_tensor_free(samples[i]);
     }
@@ -76,9 +77,9 @@ bool job_open(Job *job, fg_context *context, const char *path, const fg_options 
         }
     }
     fg_error *error = NULL;
-    job->graph = job->is_model ? load_model(context, path, files, &error)
-                               : fg_graph_load(context, path, &error);
-    job->program = fg_compile(job->graph, options, &error);
+    job->graph = job->is_model ? load_model(context, path, files, options, &error)
+                               : fg_graph_load(context, path, options, &error);
+    job->program = fg_compile(job->graph, NULL, &error);
     for (int i = 0; error == NULL && i < dimensions->count; i++) {
         const Pair *dimension = &dimensions->items[i];
         if (job_has_dimension(job, dimension->name)) {

@@ -94,7 +94,8 @@ bool succeeded(fg_error **error) {
     return false;
 }
 
-void print_warning(const char *message, void *user_data) {
+void print_warning(fg_log_level level, const char *message, void *user_data) {
+    (void)level;
     (void)user_data;
     print_line("warning", message);
 }

@@ -21,7 +21,7 @@ void note(const char *format, ...) PRINTF_LIKE;
 /* True if no error is set; otherwise prints and clears it. */
 bool succeeded(fg_error **error);
 /* An fg_log_function that prints on stderr. */
-void print_warning(const char *message, void *user_data);
+void print_warning(fg_log_level level, const char *message, void *user_data);
 
 /* Zeroed memory. These two end the process if there is none. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));

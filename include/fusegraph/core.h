@@ -8,9 +8,12 @@
  *   check. Pass NULL to do without the message.
  * - Handles may be freed in any order, also while work is queued. Freeing NULL does nothing.
  * - Strings and arrays passed in are copied unless a function says otherwise.
- * - A struct that the library fills starts with `size`: set it to the struct's sizeof.
+ * - A struct that the library fills starts with `size`: set it to the struct's sizeof. Later
+ *   releases may append fields; one that knows fewer lowers `size`, and leaves the rest alone.
+ * - Later releases may add values to any enum, and names to any list of strings.
  * - A context and its tensors may be shared by threads. A graph, program or options object is used
- *   by one thread at a time.
+ *   by one thread at a time. While one thread writes a tensor's elements, by any call or run, no
+ *   other may use them.
  */
 #ifndef FUSEGRAPH_CORE_H
 #define FUSEGRAPH_CORE_H
@@ -29,7 +32,12 @@
 extern "C" {
 #endif
 
-/* The library's version, as "major.minor.patch". */
+/* The release that these headers belong to. Each release has all that earlier ones had. */
+#define FG_VERSION_MAJOR 0
+#define FG_VERSION_MINOR 1
+#define FG_VERSION_PATCH 0
+
+/* The version of the library in use, as "major.minor.patch". */
 FG_API const char *fg_version(void);
 
 /* ---- Errors ---- */
@@ -92,10 +100,10 @@ FG_API size_t fg_dtype_size(fg_dtype dtype);
 
 /* String keys and values, given to a context, a graph or one compile. Each level inherits from the
  * one before it. The keys from device_target to cache_limit can be changed only for a context, and
- * mode not for a compile.
+ * mode not for a compile. Letter case matters in keys and folders, but not in other values.
  *
  *   device_target        auto | cuda | gpu | cuda:N | cpu | reference     auto
- *   threads              a count                                          the CPUs allowed
+ *   threads              auto: the CPUs allowed | 1 to 1024               auto
  *   vector_bits          auto | 128 | 256 | 512: the most that a CPU uses auto
  *   cache_dir            a folder                $FUSEGRAPH_CACHE_DIR, else ~/.cache/fusegraph
  *   cache_limit          bytes on disk, with K, M or G; 0 turns it off    256M
@@ -104,7 +112,7 @@ FG_API size_t fg_dtype_size(fg_dtype dtype);
  *   math                 exact | fast                                     exact
  *   save_graphs          true | false                                     false
  *   save_graphs_path     a folder                                         ./saved_graphs
- *   arch                 sm_90 and so on: compile without running         the device's
+ *   arch                 auto | sm_90 and so on: compile without running  auto
  *   matmul               auto | generated: without a library              auto
  *   index_bits           auto | 64                                        auto
  *   compile_timeout      seconds for a run of the C compiler; 0 is none   600
@@ -116,6 +124,7 @@ FG_API fg_options *fg_options_create(fg_error **error);
 /* Sets one option. An unknown key or value is an error that lists the valid ones. */
 FG_API fg_status fg_options_set(fg_options *options, const char *key, const char *value,
                                 fg_error **error);
+/* Frees the options. What was made with them keeps its own copy. */
 FG_API void fg_options_free(fg_options *options);
 
 /* ---- Contexts ---- */
@@ -132,7 +141,8 @@ FG_API void fg_context_free(fg_context *context);
 FG_API const char *fg_context_device(const fg_context *context);
 /* The most CPU threads that a run uses. */
 FG_API int fg_context_threads(const fg_context *context);
-/* Waits for all work that the context's graphs and programs have queued, on any stream. */
+/* Waits for all work that the context's graphs and programs have queued, on any stream. An index
+ * out of range is left for the wait or read of the program or tensor concerned. */
 FG_API fg_status fg_context_wait(fg_context *context, fg_error **error);
 
 /* The number of the context's GPU; -1 on a CPU or the reference. */
@@ -146,8 +156,11 @@ FG_API fg_status fg_context_order_before(fg_context *context, void *stream, fg_e
 /* The converse: makes the context's own stream wait for all that is queued so far on `stream`. */
 FG_API fg_status fg_context_order_after(fg_context *context, void *stream, fg_error **error);
 
-/* Receives a warning, on the thread that caused it. */
-typedef void (*fg_log_function)(const char *message, void *user_data);
+/* Only warnings are sent. Any other level will have to be asked for. */
+typedef enum fg_log_level { FG_LOG_WARNING = 1 } fg_log_level;
+/* Receives a message, which lasts for the call, on the thread that caused it. It must not call the
+ * library. */
+typedef void (*fg_log_function)(fg_log_level level, const char *message, void *user_data);
 /* Sends warnings to `log`; without one they are dropped. Call it before sharing the context. */
 FG_API void fg_context_set_log(fg_context *context, fg_log_function log, void *user_data);
 

@@ -21,25 +21,29 @@ typedef struct fg_value fg_value;
 
 /* An empty graph. `options` may be NULL. */
 FG_API fg_graph *fg_graph_create(fg_context *context, const fg_options *options, fg_error **error);
-/* Reads a .fg file into a graph in graph mode, or an ONNX model if the name ends in ".onnx". */
-FG_API fg_graph *fg_graph_load(fg_context *context, const char *path, fg_error **error);
+/* Reads a .fg file, or an ONNX model if the name ends in ".onnx". The graph is in graph mode,
+ * whatever the context's is. `options` may be NULL, here and below. */
+FG_API fg_graph *fg_graph_load(fg_context *context, const char *path, const fg_options *options,
+                               fg_error **error);
 /* The same from text in memory, in which file("...") is refused. */
-FG_API fg_graph *fg_graph_parse(fg_context *context, const char *text, fg_error **error);
+FG_API fg_graph *fg_graph_parse(fg_context *context, const char *text, const fg_options *options,
+                                fg_error **error);
 /* Reads an ONNX model. The `count` tensors, which may be none, are samples of the inputs called
  * `names`. An input whose elements determine a shape or an axis needs one, and becomes that
  * constant instead of an input. A sample also gives the rank of an input that the model leaves
  * open. The graph of a model with named dimensions can be compiled, but not added to or saved. */
 FG_API fg_graph *fg_graph_load_onnx(fg_context *context, const char *path, int count,
                                     const char *const *names, fg_tensor *const *tensors,
-                                    fg_error **error);
+                                    const fg_options *options, fg_error **error);
 /* The same from a model in memory, in which external data is refused. */
 FG_API fg_graph *fg_graph_parse_onnx(fg_context *context, const void *data, size_t size, int count,
                                      const char *const *names, fg_tensor *const *tensors,
-                                     fg_error **error);
+                                     const fg_options *options, fg_error **error);
 /* The name of ONNX operator number `index` among those that can be imported, or NULL past the last.
  */
 FG_API const char *fg_onnx_operator_name(int index);
-/* Writes a .fg file, with large values in .npy files beside it. Graph mode only. */
+/* Writes a .fg file, with large values in .npy files beside it. Graph mode only. A name that ends
+ * in ".onnx" is refused. */
 FG_API fg_status fg_graph_save(fg_graph *graph, const char *path, fg_error **error);
 /* Frees the graph and its values. Programs compiled from it live on. */
 FG_API void fg_graph_free(fg_graph *graph);
@@ -58,7 +62,8 @@ FG_API void fg_graph_collect(fg_graph *graph, int count, fg_value *const *keep);
 #define FG_DIM_UNKNOWN (INT64_MIN + 1023)
 
 /* A dimension whose size comes from the tensors bound to the program. The result, a large negative
- * number, may stand in any shape or slice bound of this graph. Graph mode only. */
+ * number, may stand in any shape or slice bound of this graph. It is not a size: do no
+ * arithmetic on it, and give it to no other graph. Graph mode only. */
 FG_API int64_t fg_dim(fg_graph *graph, const char *name);
 /* The name behind such a number, or NULL if `extent` is not one. */
 FG_API const char *fg_dim_name(const fg_graph *graph, int64_t extent);
@@ -69,7 +74,8 @@ FG_API const char *fg_dim_name(const fg_graph *graph, int64_t extent);
 FG_API fg_value *fg_input(fg_graph *graph, const char *name, fg_dtype dtype, int rank,
                           const int64_t *shape);
 /* State that fg_assign updates and that lasts from run to run. Each compile starts from a copy of
- * the host array `initial`; with NULL, a tensor must be bound before the first run. */
+ * the host array `initial`; with NULL, a tensor must be bound before the first run. A shape with
+ * a named dimension takes only NULL. */
 FG_API fg_value *fg_parameter(fg_graph *graph, const char *name, fg_dtype dtype, int rank,
                               const int64_t *shape, const void *initial);
 /* A parameter whose storage is `tensor` itself, shared with all else that uses the tensor. */
@@ -82,7 +88,10 @@ FG_API fg_value *fg_constant(fg_graph *graph, fg_dtype dtype, int rank, const in
 FG_API fg_value *fg_from_tensor(fg_graph *graph, fg_tensor *tensor);
 /* A bare whole number, which takes the type of the tensor it is combined with. */
 FG_API fg_value *fg_int(fg_graph *graph, int64_t number);
-/* A bare real number: it takes a float tensor's type, and makes an integer tensor f32. */
+/* The same, up to 2^64 - 1. */
+FG_API fg_value *fg_uint(fg_graph *graph, uint64_t number);
+/* A bare real number: it takes a float tensor's type, and makes an integer tensor f32. An op on
+ * bare numbers alone gives f32 or i32, so work out a coefficient such as dt * dt in C. */
 FG_API fg_value *fg_float(fg_graph *graph, double number);
 
 /* Makes `value` a result called `name`, and returns it. Outputs have names of their own: one may be
@@ -91,6 +100,12 @@ FG_API fg_value *fg_output(fg_graph *graph, const char *name, fg_value *value);
 /* Gives a parameter a new value of the same type and shape, and returns that value. In graph mode
  * all assigns take effect together at the end of a run; in eager mode, at once. */
 FG_API fg_value *fg_assign(fg_graph *graph, fg_value *parameter, fg_value *value);
+
+/* The input or parameter called `name`, as for building on a graph that was read. Graph mode only.
+ */
+FG_API fg_value *fg_find_input(fg_graph *graph, const char *name);
+/* The value of the output called `name`. Graph mode only. */
+FG_API fg_value *fg_find_output(fg_graph *graph, const char *name);
 
 /* ---- Any op by name ---- */
 
@@ -148,7 +163,8 @@ FG_API fg_dtype fg_value_dtype(const fg_value *value);
 FG_API int fg_value_rank(const fg_value *value);
 /* The extents, valid as long as the value. Some may be named or FG_DIM_UNKNOWN. */
 FG_API const int64_t *fg_value_shape(const fg_value *value);
-/* Eager mode: the value's tensor, borrowed; retain it to keep it longer than the value. */
+/* Eager mode: the value's tensor, borrowed; retain it to keep it longer than the value. It fails
+ * while the graph holds an error, whichever builder met it. */
 FG_API fg_tensor *fg_value_tensor(fg_value *value, fg_error **error);
 
 #ifdef __cplusplus

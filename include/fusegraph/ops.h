@@ -1,5 +1,8 @@
 /* One builder for each op. Operands broadcast as in NumPy and are promoted to a common type; a
- * negative axis counts from the end. docs/ops.md has the type rules and the edge cases. */
+ * negative axis counts from the end. docs/ops.md has the type rules and the edge cases.
+ *
+ * Where a NULL list of axes stands for all of them, its count must be 0. A count of 0 with any
+ * other pointer is a list of none. */
 #ifndef FUSEGRAPH_OPS_H
 #define FUSEGRAPH_OPS_H
 
@@ -141,9 +144,10 @@ FG_API fg_value *fg_slice(fg_graph *g, fg_value *x, int count, const int64_t *st
                           const int64_t *ends, const int64_t *axes, const int64_t *steps);
 /* Joins the values along an axis. */
 FG_API fg_value *fg_concat(fg_graph *g, int count, fg_value *const *values, int64_t axis);
-/* Adds before[i] and after[i] elements of `value` around each axis; `count` is the rank. */
+/* Adds before[i] and after[i] elements around each axis; `count` is the rank. Their `value` is a
+ * bare number, or NULL for 0. */
 FG_API fg_value *fg_pad(fg_graph *g, fg_value *x, int count, const int64_t *before,
-                        const int64_t *after, double value);
+                        const int64_t *after, fg_value *value);
 /* As NumPy's take. An index out of range gives 0, and FG_ERROR_INDEX from the next wait or read. */
 FG_API fg_value *fg_gather(fg_graph *g, fg_value *x, fg_value *indices, int64_t axis);
 /* x with `updates` in the places that gather would read; they broadcast to the shape it would give.

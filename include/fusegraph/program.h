@@ -13,44 +13,55 @@ typedef struct fg_program fg_program;
 /* Compiles the graph as it stands, or reports its first error. `options` may be NULL. A graph with
  * named dimensions gets its kernels later, once those have sizes. */
 FG_API fg_program *fg_compile(fg_graph *graph, const fg_options *options, fg_error **error);
-/* A program for another thread: the same kernels and parameters, no inputs or outputs bound. */
+/* A program for another thread, with the same kernels, the sizes from fg_program_set_dim, and the
+ * tensors that parameters have at this moment. A parameter with none yet, being unset or waiting
+ * for a size, is not shared. Inputs and outputs are unbound, and the stream is the context's.
+ * Several threads may clone a program that none is otherwise using. */
 FG_API fg_program *fg_program_clone(const fg_program *program, fg_error **error);
+/* Frees the program, and lets go of its tensors. Its clones and its queued runs are not affected.
+ */
 FG_API void fg_program_free(fg_program *program);
 
 /* ---- Bind, prepare, run ---- */
 
-/* Binds an input, or replaces a parameter's storage, until it is bound again. The tensor gives the
- * named dimensions their sizes. NULL unbinds. */
+/* Binds an input, or replaces a parameter's storage, until it is bound again. The tensor must be of
+ * the program's context; it is retained, and gives the named dimensions their sizes. A failure
+ * keeps the old binding. NULL unbinds, and a parameter that has a first value then starts from it
+ * again. */
 FG_API fg_status fg_program_bind(fg_program *program, const char *name, fg_tensor *tensor,
                                  fg_error **error);
 /* Has an output written to the caller's tensor, which must overlap no other binding. NULL gives the
  * output storage of the program's own again. */
 FG_API fg_status fg_program_bind_output(fg_program *program, const char *name, fg_tensor *tensor,
                                         fg_error **error);
+/* Unbinds all inputs and outputs, as at the end of a request. Parameters stay. */
+FG_API void fg_program_unbind(fg_program *program);
 /* Gives a named dimension the size to use when no bound input or parameter has that dimension. */
 FG_API fg_status fg_program_set_dim(fg_program *program, const char *name, int64_t size,
                                     fg_error **error);
 /* Queues later runs on the caller's cudaStream_t, in which NULL is CUDA's default stream. Ordering
  * against work on other streams is then the caller's job. If the stream is being captured, the run
- * joins the caller's graph, which the program and its bindings must outlast. A CPU program ignores
- * the stream. */
+ * joins the caller's graph, which the program and its bindings must outlast. Leaving the
+ * context's own stream waits for it. A CPU program ignores the stream. */
 FG_API fg_status fg_program_set_stream(fg_program *program, void *stream, fg_error **error);
-/* Goes back to the context's own stream. */
+/* Goes back to the context's own stream, after a wait for all queued work. */
 FG_API fg_status fg_program_reset_stream(fg_program *program, fg_error **error);
 
 /* Compiles and allocates for the present sizes; inputs need not be bound yet. After this, a run on
  * device tensors neither allocates nor waits. */
 FG_API fg_status fg_program_prepare(fg_program *program, fg_error **error);
-/* Runs once, preparing first if a binding changed. On a GPU it returns when the work is queued. */
+/* Runs once, preparing first if a binding changed. On a GPU it returns when the work is queued. A
+ * run that meets an index out of range still writes its outputs and makes its assigns. */
 FG_API fg_status fg_program_run(fg_program *program, fg_error **error);
-/* Binds `count` inputs or parameters, prepares and runs. */
+/* The same as fg_program_bind for each of `count` names in turn, and then fg_program_run. */
 FG_API fg_status fg_program_call(fg_program *program, int count, const char *const *names,
                                  fg_tensor *const *tensors, fg_error **error);
-/* Waits for the runs queued so far, and reports an index out of range that they met. */
+/* Waits for the runs queued so far, and reports an index out of range that they met, unless a wait
+ * or read of one of their results has done so. */
 FG_API fg_status fg_program_wait(fg_program *program, fg_error **error);
 
-/* An output's tensor, preparing first if need be. It is borrowed until the program is prepared for
- * other sizes, and each run overwrites it. Retain it to keep it beyond that. */
+/* An output's tensor, preparing first if need be. It is borrowed until a binding or a size changes.
+ * Retaining it keeps the memory for longer, but not the values: a run may still overwrite them. */
 FG_API fg_tensor *fg_program_output(fg_program *program, const char *name, fg_error **error);
 /* A parameter's tensor, borrowed until it is replaced. Bind it to another program to share it. */
 FG_API fg_tensor *fg_program_parameter(fg_program *program, const char *name, fg_error **error);
@@ -67,9 +78,10 @@ FG_API fg_status fg_program_share_parameters(fg_program *program, fg_program *fr
 FG_API fg_status fg_program_save_parameters(fg_program *program, const char *path,
                                             fg_error **error);
 /* Waits, then sets every parameter from a safetensors file. Values go into the tensors that are
- * bound, so all that shares them sees the change; an unset parameter gets a new tensor. A damaged
+ * bound, so all that shares them sees the change; an unbound parameter gets a new tensor. A damaged
  * file, or one that lacks a parameter or has it in another type or shape, changes nothing. Further
- * tensors in the file are passed over, with a warning. */
+ * tensors in the file are passed over, with a warning. No other thread may be running on those
+ * tensors: docs/c-api.md shows how to reload a server. */
 FG_API fg_status fg_program_load_parameters(fg_program *program, const char *path,
                                             fg_error **error);
 
@@ -77,7 +89,7 @@ FG_API fg_status fg_program_load_parameters(fg_program *program, const char *pat
 
 typedef enum fg_role { FG_ROLE_INPUT = 1, FG_ROLE_PARAMETER = 2, FG_ROLE_OUTPUT = 3 } fg_role;
 
-/* An input, parameter or output. Pointers are valid until the program is next prepared. */
+/* An input, parameter or output. Pointers are valid until a binding or a size changes. */
 typedef struct fg_port {
     size_t size;
     const char *name;
@@ -85,8 +97,8 @@ typedef struct fg_port {
     fg_dtype dtype;
     int rank;
     const int64_t *shape; /* with the sizes of the last prepare; before one, as in the graph */
-    int64_t index_limit;  /* if its values index an axis, the shortest such extent; else 0 */
-    fg_tensor *tensor;    /* what is bound, borrowed; NULL if nothing is */
+    int64_t index_limit;  /* once prepared, the shortest axis that its values index; or 0 */
+    fg_tensor *tensor;    /* what is bound, or else a prepared output's own; or NULL */
     bool assigned;        /* a parameter that a run updates */
 } fg_port;
 
@@ -113,10 +125,10 @@ typedef struct fg_stats {
     const char *dump_path; /* the folder that save_graphs wrote, or NULL */
 } fg_stats;
 
-/* Prepares if need be, and fills `stats`. */
+/* Compiles if need be, and fills `stats`. It needs sizes, but no tensors. */
 FG_API fg_status fg_program_stats(fg_program *program, fg_stats *stats, fg_error **error);
 
-/* One step of a run. Strings are valid until the program is next prepared. */
+/* One step of a run. Strings are valid until a binding or a size changes. */
 typedef struct fg_step {
     size_t size;
     const char *name;     /* the kernel's symbol, or "copy" */
@@ -132,13 +144,14 @@ typedef struct fg_step {
     int spill_bytes;
 } fg_step;
 
-/* Prepares if need be, and describes step number `index`. */
+/* Compiles if need be, and describes step number `index`. */
 FG_API fg_status fg_program_step(fg_program *program, int index, fg_step *step, fg_error **error);
 /* Runs `runs` times back to back and gives the mean microseconds of a run, by the device's clock.
  * These are real runs: they update parameters. */
 FG_API fg_status fg_program_time(fg_program *program, int runs, double *microseconds,
                                  fg_error **error);
-/* The same for each step on its own; `count` must be the number of steps. */
+/* The same for each step on its own; `count` must be the number of steps. Repeating a step is not a
+ * run: it leaves outputs and assigned parameters with values that mean nothing. */
 FG_API fg_status fg_program_profile(fg_program *program, int runs, int count, double *microseconds,
                                     fg_error **error);
 

@@ -30,8 +30,8 @@ FG_API fg_tensor *fg_tensor_copy_strided(fg_context *context, fg_dtype dtype, in
                                          const int64_t *shape, const int64_t *strides,
                                          const void *data, fg_memory memory, fg_error **error);
 /* A tensor over the caller's memory, which must be aligned to its element size and stay valid while
- * work uses it. Nothing is copied, except that a GPU run moves host memory to and from the device:
- * bind device memory where speed matters. */
+ * work uses it. Nothing is copied, except that a GPU run moves host memory to and from the device,
+ * at any time until a wait: bind device memory where speed matters. */
 FG_API fg_tensor *fg_tensor_wrap(fg_context *context, fg_dtype dtype, int rank,
                                  const int64_t *shape, void *data, fg_memory memory,
                                  fg_error **error);
@@ -43,7 +43,8 @@ typedef void (*fg_release_function)(void *user_data);
  * the call comes from a later run, allocation, free, wait or read on the context, and at the latest
  * from fg_context_wait or fg_context_free. It is made on that caller's thread with no lock held, so
  * it may take locks and free other tensors. Dropping the reference waits only if very much is held
- * back, or after fg_context_free. */
+ * back, or after fg_context_free. A tensor has one such function: this replaces any earlier one,
+ * which is then not called. */
 FG_API void fg_tensor_set_release(fg_tensor *tensor, fg_release_function release, void *user_data);
 /* Takes one more reference, and returns the tensor. */
 FG_API fg_tensor *fg_tensor_retain(fg_tensor *tensor);
@@ -62,15 +63,17 @@ FG_API int64_t fg_tensor_count(const fg_tensor *tensor);
 FG_API size_t fg_tensor_bytes(const fg_tensor *tensor);
 /* FG_MEMORY_DEVICE if the elements are on a GPU, else FG_MEMORY_HOST. */
 FG_API fg_memory fg_tensor_memory(const fg_tensor *tensor);
-/* The first element, in the memory that fg_tensor_memory names. This does not wait. */
+/* The first element, in the memory that fg_tensor_memory names. This does not wait. The address
+ * is the same for as long as the tensor lives. */
 FG_API void *fg_tensor_data(const fg_tensor *tensor);
 
-/* Waits for queued work, and reports an index out of range that was met in writing the tensor. */
+/* Waits for queued work. If a run that wrote the tensor may have met an index out of range, or came
+ * after one that did, that is FG_ERROR_INDEX. Only the first wait, read or save reports it. */
 FG_API fg_status fg_tensor_wait(fg_tensor *tensor, fg_error **error);
-/* Waits for queued work, then copies the elements to the host. `bytes` must be the tensor's size.
- */
+/* Waits as fg_tensor_wait does and, unless that fails, copies the elements to the host. `bytes`
+ * must be the tensor's size. */
 FG_API fg_status fg_tensor_read(fg_tensor *tensor, void *data, size_t bytes, fg_error **error);
-/* Replaces the elements from the host, after the work queued so far and before any queued later. */
+/* Waits for queued work, then replaces the elements from the host. `bytes` is as for a read. */
 FG_API fg_status fg_tensor_write(fg_tensor *tensor, const void *data, size_t bytes,
                                  fg_error **error);
 /* A new tensor with the same values in another type. Floats round to another float type; any other

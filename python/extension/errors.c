@@ -12,7 +12,8 @@ typedef struct Warning {
 
 static _Thread_local Warning *kept_warnings;
 
-void keep_warning(const char *message, void *unused) {
+void keep_warning(fg_log_level level, const char *message, void *unused) {
+    (void)level;
     (void)unused;
     const size_t bytes = strlen(message) + 1;
     Warning *warning = malloc(sizeof *warning + bytes);

@@ -40,7 +40,7 @@ int dtype_converter(PyObject *name, void *dtype);
 /* ---- errors.c ---- */
 
 /* An fg_log_function that keeps the warning for the next check on its thread. Needs no GIL. */
-void keep_warning(const char *message, void *unused);
+void keep_warning(fg_log_level level, const char *message, void *unused);
 /* Issues the warnings kept so far, then raises `error`, if there is one, and frees it. */
 int check(fg_error *error);
 /* None, unless check fails. */

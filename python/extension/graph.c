@@ -33,9 +33,9 @@ static fg_graph *read_onnx(Context *context, const char *path, PyObject *data, P
     fg_graph *graph = NULL;
     if (valid && (path || PyBytes_AsStringAndSize(data, &bytes, &size) == 0)) {
         PyThreadState *state = release_gil();
-        graph = path ? fg_graph_load_onnx(context->handle, path, count, names, tensors, error)
+        graph = path ? fg_graph_load_onnx(context->handle, path, count, names, tensors, NULL, error)
                      : fg_graph_parse_onnx(context->handle, bytes, (size_t)size, count, names,
-                                           tensors, error);
+                                           tensors, NULL, error);
         restore_gil(state);
     }
     PyMem_Free(names);
@@ -69,8 +69,8 @@ static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *keyword
         self->handle = read_onnx(context, path, data, samples, &error);
     } else {
         PyThreadState *state = release_gil();
-        self->handle = path   ? fg_graph_load(context->handle, path, &error)
-                       : text ? fg_graph_parse(context->handle, text, &error)
+        self->handle = path   ? fg_graph_load(context->handle, path, NULL, &error)
+                       : text ? fg_graph_parse(context->handle, text, NULL, &error)
                               : fg_graph_create(context->handle, NULL, &error);
         restore_gil(state);
     }

@@ -3,6 +3,8 @@
 
 #include "formats/formats.h"
 
+#include <inttypes.h>
+
 static const char *request_name(const Request *request) {
     return request->kind == REQUEST_OUTPUT   ? "output"
            : request->kind == REQUEST_ASSIGN ? "assign"
@@ -27,6 +29,36 @@ static fg_status check_operands(const Request *request, fg_error **error) {
         }
     }
     return FG_OK;
+}
+
+/* A number that is too far from 0 to be a position, and from the ends of its type to mean "all". */
+static fg_status check_extents(const Request *request, int count, const int64_t *extents,
+                               fg_error **error) {
+    const int64_t near = FGI_MAX_TENSOR_BYTES;
+    for (int i = 0; extents && i < count && i < FG_MAX_RANK; i++) {
+        const int64_t extent = extents[i];
+        const bool sunk = extent < -near && extent > INT64_MIN + near && !fgi_is_named(extent);
+        const bool raised = request->op == OP_SLICE && extent > near && extent < INT64_MAX - near;
+        if (sunk || raised) {
+            return fgi_fail(
+                error, FG_ERROR_SHAPE,
+                "%s: %" PRId64 " looks like arithmetic on a named dimension, which is "
+                "not a size yet; use -1 in a reshape, a negative bound or INT64_MAX in a slice, or "
+                "a dimension of its own",
+                request_name(request), extent);
+        }
+    }
+    return FG_OK;
+}
+
+static fg_status check_all_extents(const Request *request, fg_error **error) {
+    for (int i = 0; request->kind == REQUEST_APPLY && i < fgi_attribute_count(request->op); i++) {
+        const Attribute *list = &request->attributes[i];
+        if (fgi_ops[request->op].attributes[i].kind == ATTRIBUTE_EXTENTS) {
+            FGI_TRY(check_extents(request, list->count, list->ints, error));
+        }
+    }
+    return check_extents(request, request->shape.rank, request->shape.dims, error);
 }
 
 static fg_status check_tensor(const Request *request, fg_error **error) {
@@ -55,6 +87,8 @@ static void describe_results(fg_graph *graph, NodeId first, int count, fg_value 
                                .dtype = node->dtype,
                                .shape = node->shape,
                                .node = first + i,
+                               .is_number = node->op == OP_NUMBER,
+                               .number = node->op == OP_NUMBER ? node->number : (Number){0},
                                .second = i + 1 < count ? &values[i + 1] : NULL};
     }
 }
@@ -146,6 +180,8 @@ static fg_status build_guarded(void *data, fg_error **error) {
     if (request->kind == REQUEST_APPLY && request->op == OP_COUNT) {
         FGI_TRY(fgi_require(request->name, "fg_apply", "op's name", error));
         FGI_TRY(parse_op(request, error));
+    } else {
+        FGI_TRY(check_all_extents(request, error));
     }
     FGI_TRY(check_operands(request, error));
     if (request->kind == REQUEST_TENSOR) {
@@ -214,6 +250,14 @@ fg_value *fg_int(fg_graph *graph, int64_t number) {
         graph, (Request){.kind = REQUEST_NUMBER, .op = OP_NUMBER, .number = fgi_integer(number)});
 }
 
+fg_value *fg_uint(fg_graph *graph, uint64_t number) {
+    const Number large = {.kind = NUMBER_UNSIGNED, .natural = number};
+    return number <= INT64_MAX
+               ? fg_int(graph, (int64_t)number)
+               : fgi_build(graph,
+                           (Request){.kind = REQUEST_NUMBER, .op = OP_NUMBER, .number = large});
+}
+
 fg_value *fg_float(fg_graph *graph, double number) {
     return fgi_build(
         graph, (Request){.kind = REQUEST_NUMBER, .op = OP_NUMBER, .number = fgi_real(number)});
@@ -229,6 +273,47 @@ fg_value *fg_assign(fg_graph *graph, fg_value *parameter, fg_value *value) {
     fg_value *const operands[] = {parameter, value};
     return fgi_build(graph,
                      (Request){.kind = REQUEST_ASSIGN, .operand_count = 2, .operands = operands});
+}
+
+typedef struct Search {
+    fg_graph *graph;
+    const char *name;
+    bool output;
+    fg_value *found;
+} Search;
+
+static fg_status search_guarded(void *data, fg_error **error) {
+    Search *search = data;
+    const Graph *graph = &search->graph->graph;
+    if (search->graph->eager) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "values are found by name only in graph mode");
+    }
+    int number = 0;
+    FGI_TRY(fgi_find_name(search->output ? &graph->output_names : &graph->leaf_names,
+                          search->output ? "output" : "input or parameter", search->name, &number,
+                          error));
+    search->found = FGI_NEW(&search->graph->arena, fg_value, 1);
+    describe_results(search->graph, (search->output ? graph->outputs : graph->leaves).items[number],
+                     1, search->found);
+    return FG_OK;
+}
+
+static fg_value *find(Search search) {
+    if (!search.graph) {
+        return NULL;
+    }
+    fg_error *error = NULL;
+    const fg_status status = fgi_guarded(&search.graph->arena, search_guarded, &search, &error);
+    fgi_error_move(&search.graph->error, error);
+    return status == FG_OK ? search.found : &search.graph->poison;
+}
+
+fg_value *fg_find_input(fg_graph *graph, const char *name) {
+    return find((Search){graph, name, false, NULL});
+}
+
+fg_value *fg_find_output(fg_graph *graph, const char *name) {
+    return find((Search){graph, name, true, NULL});
 }
 
 fg_value *fg_apply(fg_graph *graph, const char *op, int operand_count, fg_value *const *operands,

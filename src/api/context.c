@@ -57,10 +57,7 @@ int fg_context_threads(const fg_context *context) {
 }
 
 fg_status fg_context_wait(fg_context *context, fg_error **error) {
-    FGI_TRY(fgi_pending(error));
-    if (!context) {
-        return fgi_fail(error, FG_ERROR_ARGUMENT, "fg_context_wait: the context is NULL");
-    }
+    FGI_TRY(fgi_require(context, __func__, "context", error));
     Device *device = fgi_context_device(context);
     const fg_status status = device->ops->wait(device, NULL, error);
     fgi_collect_releases(device, status != FG_OK);
@@ -221,16 +218,7 @@ int fg_context_component_count(const fg_context *context) {
 
 fg_status fg_context_component(fg_context *context, int index, fg_component *component,
                                fg_error **error) {
-    FGI_TRY(fgi_pending(error));
-    if (!context || !component) {
-        return fgi_fail(error, FG_ERROR_ARGUMENT, "fg_context_component: the %s is NULL",
-                        context ? "component" : "context");
-    }
-    if (component->size < sizeof *component) {
-        return fgi_fail(
-            error, FG_ERROR_ARGUMENT,
-            "fg_context_component: set the component's size to sizeof(fg_component) first");
-    }
+    FGI_TRY(fgi_require(context, __func__, "context", error));
     if (index < 0 || index >= FGI_COUNT(components)) {
         return fgi_fail(error, FG_ERROR_ARGUMENT,
                         "there is no component %d: they are numbered from 0 to %d", index,
@@ -245,8 +233,6 @@ fg_status fg_context_component(fg_context *context, int index, fg_component *com
     if (!kept) {
         return fgi_out_of_memory(error);
     }
-    component->name = components[index].name;
-    component->detail = kept;
-    component->found = found;
-    return FG_OK;
+    const fg_component described = {.name = components[index].name, .detail = kept, .found = found};
+    return FGI_FILL(component, &described, found, error);
 }

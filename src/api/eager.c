@@ -229,7 +229,7 @@ static fg_status run(const Request *request, fg_value *result, fg_error **error)
     for (int i = 0; i < program->port_count; i++) {
         Port *port = &program->ports[i];
         if (status == FG_OK && port->written) {
-            fgi_tensor_set_fault(fgi_port_tensor(port), request->graph->eager->fault);
+            fgi_tensor_set_fault(fgi_port_tensor(port), request->graph->eager->fault, FGI_ANY_RUN);
         }
         if (status == FG_OK && port->role == FG_ROLE_OUTPUT && result) {
             hold(result, fg_tensor_retain(port->own));

@@ -47,12 +47,18 @@ fg_graph *fg_graph_create(fg_context *context, const fg_options *options, fg_err
     return unless_failed(status, graph);
 }
 
-fg_graph *fgi_graph_for_reading(fg_context *context, fg_error **error) {
+fg_graph *fgi_graph_for_reading(fg_context *context, const fg_options *options, fg_error **error) {
     fg_graph *graph = make_graph(context, error);
-    if (graph) {
-        graph->settings.eager = false;
+    if (!graph) {
+        return NULL;
     }
-    return graph;
+    graph->settings.eager = false;
+    fg_status status = fgi_apply_options(&graph->settings, options, LEVEL_GRAPH, error);
+    if (status == FG_OK && graph->settings.eager) {
+        status = fgi_fail(error, FG_ERROR_ARGUMENT,
+                          "a graph that is read is compiled, so it cannot have mode=eager");
+    }
+    return unless_failed(status, graph);
 }
 
 typedef struct Reading {
@@ -66,8 +72,9 @@ static fg_status read_guarded(void *data, fg_error **error) {
     return reading->read(reading->graph, reading->source, error);
 }
 
-static fg_graph *read_graph(fg_context *context, Reading reading, fg_error **error) {
-    fg_graph *graph = fgi_graph_for_reading(context, error);
+static fg_graph *read_graph(fg_context *context, Reading reading, const fg_options *options,
+                            fg_error **error) {
+    fg_graph *graph = fgi_graph_for_reading(context, options, error);
     if (!graph) {
         return NULL;
     }
@@ -75,24 +82,30 @@ static fg_graph *read_graph(fg_context *context, Reading reading, fg_error **err
     return unless_failed(fgi_guarded(&graph->arena, read_guarded, &reading, error), graph);
 }
 
-fg_graph *fg_graph_load(fg_context *context, const char *path, fg_error **error) {
+static bool names_a_model(const char *path) {
+    const char *ending = strrchr(path, '.');
+    return ending && strcasecmp(ending, ".onnx") == 0;
+}
+
+fg_graph *fg_graph_load(fg_context *context, const char *path, const fg_options *options,
+                        fg_error **error) {
     if (fgi_require(context, __func__, "context", error) ||
         fgi_require(path, __func__, "path", error)) {
         return NULL;
     }
-    const char *ending = strrchr(path, '.');
-    if (ending && strcasecmp(ending, ".onnx") == 0) {
-        return fg_graph_load_onnx(context, path, 0, NULL, NULL, error);
+    if (names_a_model(path)) {
+        return fg_graph_load_onnx(context, path, 0, NULL, NULL, options, error);
     }
-    return read_graph(context, (Reading){NULL, fgi_fg_read, path}, error);
+    return read_graph(context, (Reading){NULL, fgi_fg_read, path}, options, error);
 }
 
-fg_graph *fg_graph_parse(fg_context *context, const char *text, fg_error **error) {
+fg_graph *fg_graph_parse(fg_context *context, const char *text, const fg_options *options,
+                         fg_error **error) {
     if (fgi_require(context, __func__, "context", error) ||
         fgi_require(text, __func__, "text", error)) {
         return NULL;
     }
-    return read_graph(context, (Reading){NULL, fgi_fg_parse, text}, error);
+    return read_graph(context, (Reading){NULL, fgi_fg_parse, text}, options, error);
 }
 
 typedef struct Saving {
@@ -161,6 +174,10 @@ fg_status fg_graph_save(fg_graph *graph, const char *path, fg_error **error) {
         return fgi_fail(error, FG_ERROR_ARGUMENT,
                         "an ONNX model with named dimensions is another graph at each size, so it "
                         "cannot be saved; save_graphs writes those");
+    }
+    if (names_a_model(path)) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "cannot save '%s': graphs are saved as .fg text, not as ONNX models", path);
     }
     Saving saving = {.graph = graph, .path = path};
     const fg_status status = fgi_guarded(&saving.arena, save_guarded, &saving, error);

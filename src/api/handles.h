@@ -14,12 +14,13 @@ struct fg_value {
     Shape shape;
     fg_value *second; /* the next result of its op, or NULL */
     NodeId node;      /* in graph mode */
+    bool is_number;
+    Number number;
 
     /* In eager mode, where values are allocated one by one. */
     fg_value *older;
     fg_tensor *tensor; /* NULL for a bare number that has not been read */
-    bool is_number;
-    Number number;
+
     const char *parameter; /* its name, if it is one */
     bool unset;
     bool kept;
@@ -75,7 +76,21 @@ typedef struct Request {
 fg_value *fgi_build(fg_graph *graph, Request request);
 
 /* An empty graph in graph mode, whatever the context says (graph.c). */
-fg_graph *fgi_graph_for_reading(fg_context *context, fg_error **error);
+fg_graph *fgi_graph_for_reading(fg_context *context, const fg_options *options, fg_error **error);
+
+/* The number of a name, or an error that suggests the nearest or lists the first few (program.c).
+ */
+fg_status fgi_find_name(const Names *names, const char *kind, const char *name, int *number,
+                        fg_error **error);
+
+/* Checks a struct of the caller's, whose first field is its size, and fills as much of it as both
+ * sides know. `first` is its size in the release that it first came in (inspect.c). */
+fg_status fgi_fill_struct(void *to, const void *from, size_t first, size_t known,
+                          const char *function, fg_error **error);
+/* `last` is the field that ended the struct in that release. */
+#define FGI_FILL(to, from, last, error)                                                            \
+    fgi_fill_struct(to, from, offsetof(__typeof__(*(to)), last) + sizeof((to)->last),              \
+                    sizeof *(to), __func__, error)
 
 /* Eager mode (eager.c). The first two run under the guard of the graph's arena. */
 fg_status fgi_eager_open(fg_graph *graph, fg_error **error);

@@ -3,18 +3,18 @@
 
 #include <string.h>
 
-/* Fills as much of the caller's struct, whose first field is its size, as both sides know. */
-static fg_status fill_struct(void *to, const void *from, size_t known, const char *function,
-                             fg_error **error) {
+fg_status fgi_fill_struct(void *to, const void *from, size_t first, size_t known,
+                          const char *function, fg_error **error) {
     FGI_TRY(fgi_require(to, function, "struct to fill", error));
     size_t size = 0;
     memcpy(&size, to, sizeof size);
-    if (size <= sizeof size) {
+    if (size < first) {
         return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: set the struct's size to its sizeof first",
                         function);
     }
-    memcpy((char *)to + sizeof size, (const char *)from + sizeof size,
-           (size < known ? size : known) - sizeof size);
+    size = size < known ? size : known;
+    memcpy(to, from, size);
+    memcpy(to, &size, sizeof size);
     return FG_OK;
 }
 
@@ -34,7 +34,7 @@ fg_status fg_op_describe(const char *op, fg_op_info *info, fg_error **error) {
         .results = row->results == ONE_FOR_EACH_ARGUMENT ? 0 : row->results,
         .attribute_count = fgi_attribute_count(found),
     };
-    return fill_struct(info, &described, sizeof described, __func__, error);
+    return FGI_FILL(info, &described, attribute_count, error);
 }
 
 fg_status fg_op_attribute(const char *op, int index, fg_attribute_info *info, fg_error **error) {
@@ -54,7 +54,7 @@ fg_status fg_op_attribute(const char *op, int index, fg_attribute_info *info, fg
                                          .kind = kinds[row->kind],
                                          .required = row->required,
                                          .default_text = row->fallback_text};
-    return fill_struct(info, &described, sizeof described, __func__, error);
+    return FGI_FILL(info, &described, default_text, error);
 }
 
 static fg_status check_index(const char *kind, int index, int count, fg_error **error) {
@@ -82,7 +82,7 @@ fg_status fg_program_port(const fg_program *program, int index, fg_port *port, f
                                .index_limit = planned.index_limit,
                                .tensor = fgi_port_tensor(at),
                                .assigned = at->written && at->role == FG_ROLE_PARAMETER};
-    return fill_struct(port, &described, sizeof described, __func__, error);
+    return FGI_FILL(port, &described, assigned, error);
 }
 
 const char *fg_program_dim_name(const fg_program *program, int index) {
@@ -96,14 +96,14 @@ fg_status fg_program_stats(fg_program *program, fg_stats *stats, fg_error **erro
     fg_stats totals = program->plan->stats;
     totals.compiler_runs = program->compiler_runs;
     totals.compile_ms = program->compile_ms;
-    return fill_struct(stats, &totals, sizeof totals, __func__, error);
+    return FGI_FILL(stats, &totals, dump_path, error);
 }
 
 fg_status fg_program_step(fg_program *program, int index, fg_step *step, fg_error **error) {
     FGI_TRY(fgi_require(program, __func__, "program", error));
     FGI_TRY(fgi_program_plan(program, error));
     FGI_TRY(check_index("step", index, program->plan->steps.count, error));
-    return fill_struct(step, &program->plan->steps.items[index], sizeof *step, __func__, error);
+    return FGI_FILL(step, &program->plan->steps.items[index], spill_bytes, error);
 }
 
 typedef struct Repeats {

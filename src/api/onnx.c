@@ -38,7 +38,7 @@ static fg_status check_samples(Samples samples, const char *function, fg_error *
 }
 
 static fg_graph *import(fg_context *context, OnnxRequest request, Samples samples,
-                        const char *function, fg_error **error) {
+                        const fg_options *options, const char *function, fg_error **error) {
     if (fgi_require(context, function, "context", error) ||
         check_samples(samples, function, error)) {
         return NULL;
@@ -56,7 +56,7 @@ static fg_graph *import(fg_context *context, OnnxRequest request, Samples sample
     request.offers = offers;
     request.fetch = fetch;
     request.evaluate = evaluate;
-    fg_graph *graph = fgi_graph_for_reading(context, error);
+    fg_graph *graph = fgi_graph_for_reading(context, options, error);
     if (graph && fgi_onnx_import(&graph->graph, &request, error) != FG_OK) {
         fg_graph_free(graph);
         graph = NULL;
@@ -67,20 +67,20 @@ static fg_graph *import(fg_context *context, OnnxRequest request, Samples sample
 
 fg_graph *fg_graph_load_onnx(fg_context *context, const char *path, int count,
                              const char *const *names, fg_tensor *const *tensors,
-                             fg_error **error) {
+                             const fg_options *options, fg_error **error) {
     return fgi_require(path, __func__, "path", error)
                ? NULL
                : import(context, (OnnxRequest){.path = path}, (Samples){count, names, tensors},
-                        __func__, error);
+                        options, __func__, error);
 }
 
 fg_graph *fg_graph_parse_onnx(fg_context *context, const void *data, size_t size, int count,
                               const char *const *names, fg_tensor *const *tensors,
-                              fg_error **error) {
+                              const fg_options *options, fg_error **error) {
     return fgi_require(data, __func__, "data", error)
                ? NULL
                : import(context, (OnnxRequest){.bytes = {data, size}},
-                        (Samples){count, names, tensors}, __func__, error);
+                        (Samples){count, names, tensors}, options, __func__, error);
 }
 
 const char *fg_onnx_operator_name(int index) {

@@ -17,8 +17,9 @@ static fg_value *apply_with(fg_graph *g, Op op, fg_value *x, Attribute attribute
     return apply(g, op, 1, &x, 1, &attribute);
 }
 
+/* NULL with a count is an error, which the graph's rules report. */
 static Attribute optional_list(int count, const int64_t *ints) {
-    return ints ? fgi_list_attribute(count, ints) : (Attribute){0};
+    return ints || count ? fgi_list_attribute(count, ints) : (Attribute){0};
 }
 
 static Attribute real_attribute(double value) {
@@ -164,9 +165,9 @@ fg_value *fg_transpose(fg_graph *g, fg_value *x, int count, const int64_t *perm)
 
 fg_value *fg_slice(fg_graph *g, fg_value *x, int count, const int64_t *starts, const int64_t *ends,
                    const int64_t *axes, const int64_t *steps) {
-    const Attribute attributes[] = {fgi_list_attribute(count, starts),
-                                    fgi_list_attribute(count, ends), optional_list(count, axes),
-                                    optional_list(count, steps)};
+    const Attribute attributes[] = {
+        fgi_list_attribute(count, starts), fgi_list_attribute(count, ends),
+        optional_list(axes ? count : 0, axes), optional_list(steps ? count : 0, steps)};
     return apply(g, OP_SLICE, 1, &x, FGI_COUNT(attributes), attributes);
 }
 
@@ -175,9 +176,15 @@ fg_value *fg_concat(fg_graph *g, int count, fg_value *const *values, int64_t axi
 }
 
 fg_value *fg_pad(fg_graph *g, fg_value *x, int count, const int64_t *before, const int64_t *after,
-                 double value) {
-    const Attribute attributes[] = {fgi_list_attribute(count, before),
-                                    fgi_list_attribute(count, after), real_attribute(value)};
+                 fg_value *value) {
+    if (g && value && (value->graph != g || !value->is_number)) {
+        fgi_error_set(&g->error, FG_ERROR_ARGUMENT,
+                      "pad: the value must be NULL, or a bare number of this graph");
+        return &g->poison;
+    }
+    const Attribute attributes[] = {
+        fgi_list_attribute(count, before), fgi_list_attribute(count, after),
+        value ? (Attribute){.given = true, .number = value->number} : (Attribute){0}};
     return apply(g, OP_PAD, 1, &x, FGI_COUNT(attributes), attributes);
 }
 

@@ -60,9 +60,8 @@ void fg_program_free(fg_program *program) {
 
 /* ---- Bind, prepare, run ---- */
 
-/* The number of a name, or an error that suggests the nearest or lists the first few. */
-static fg_status find_name(const Names *names, const char *kind, const char *name, int *number,
-                           fg_error **error) {
+fg_status fgi_find_name(const Names *names, const char *kind, const char *name, int *number,
+                        fg_error **error) {
     if (!name) {
         return fgi_fail(error, FG_ERROR_ARGUMENT, "the name of the %s is NULL", kind);
     }
@@ -82,18 +81,19 @@ static fg_status find_name(const Names *names, const char *kind, const char *nam
                                             i ? ", " : "", names->list.items[i])
                                  : snprintf(list + length, sizeof list - length, " and more"));
     }
-    return fgi_fail(error, FG_ERROR_ARGUMENT, "no %s is called '%s'; the program has %s", kind,
-                    name, list);
+    return fgi_fail(error, FG_ERROR_ARGUMENT, "no %s is called '%s'; the graph has %s", kind, name,
+                    list);
 }
 
 static fg_status find_leaf(const fg_program *program, const char *name, int *port,
                            fg_error **error) {
-    return find_name(&program->recipe->graph.leaf_names, "input or parameter", name, port, error);
+    return fgi_find_name(&program->recipe->graph.leaf_names, "input or parameter", name, port,
+                         error);
 }
 
 static fg_status find_output(const fg_program *program, const char *name, int *port,
                              fg_error **error) {
-    FGI_TRY(find_name(&program->recipe->graph.output_names, "output", name, port, error));
+    FGI_TRY(fgi_find_name(&program->recipe->graph.output_names, "output", name, port, error));
     *port += program->recipe->graph.leaves.count;
     return FG_OK;
 }
@@ -130,11 +130,20 @@ fg_status fg_program_bind_output(fg_program *program, const char *name, fg_tenso
     return fgi_program_bind(program, port, tensor, error);
 }
 
+void fg_program_unbind(fg_program *program) {
+    for (int i = 0; program && i < program->varying.count; i++) {
+        const int port = program->varying.items[i];
+        if (program->ports[port].role != FG_ROLE_PARAMETER) {
+            fgi_program_bind(program, port, NULL, NULL);
+        }
+    }
+}
+
 fg_status fg_program_set_dim(fg_program *program, const char *name, int64_t size,
                              fg_error **error) {
     int dim = 0;
     REQUIRE_PROGRAM();
-    FGI_TRY(find_name(&program->recipe->graph.dim_names, "dimension", name, &dim, error));
+    FGI_TRY(fgi_find_name(&program->recipe->graph.dim_names, "dimension", name, &dim, error));
     if (size < 0) {
         return fgi_fail(error, FG_ERROR_SHAPE,
                         "dimension '%s' cannot have the negative size %" PRId64, name, size);
@@ -190,8 +199,9 @@ fg_status fg_program_call(fg_program *program, int count, const char *const *nam
 fg_status fg_program_wait(fg_program *program, fg_error **error) {
     REQUIRE_PROGRAM();
     Device *device = fgi_context_device(program->recipe->context);
+    const uint64_t runs = fgi_fault_runs(program->fault);
     FGI_TRY(device->ops->wait(device, &program->stream, error));
-    return fgi_collecting(program->recipe->context, fgi_fault_report(program->fault, error));
+    return fgi_collecting(program->recipe->context, fgi_fault_report(program->fault, runs, error));
 }
 
 static fg_status port_tensor(fg_program *program, int number, fg_tensor **tensor,

@@ -8,18 +8,22 @@
 
 #define FGI_MAX_TENSOR_BYTES ((int64_t)1 << 48)
 
-/* Named dimensions follow FG_DIM_UNKNOWN. The numbers below it stay free because people write
- * INT64_MIN and -INT64_MAX as slice bounds. */
 enum { FGI_MAX_NAMED_DIMS = 65536 };
 
+/* Named dimensions lie far apart, and far from the INT64_MIN and -INT64_MAX that people write as
+ * slice bounds, so that what arithmetic makes of one can be told from all of those. */
+#define FGI_FIRST_NAMED (INT64_MIN + ((int64_t)1 << 56))
+#define FGI_NAMED_SPACING ((int64_t)1 << 40)
+
 static inline int64_t fgi_named_extent(int number) {
-    return FG_DIM_UNKNOWN + 1 + number;
+    return FGI_FIRST_NAMED + number * FGI_NAMED_SPACING;
 }
 static inline bool fgi_is_named(int64_t extent) {
-    return extent > FG_DIM_UNKNOWN && extent < fgi_named_extent(FGI_MAX_NAMED_DIMS);
+    return extent >= FGI_FIRST_NAMED && extent < fgi_named_extent(FGI_MAX_NAMED_DIMS) &&
+           extent % FGI_NAMED_SPACING == 0;
 }
 static inline int fgi_dim_number(int64_t extent) {
-    return (int)(extent - fgi_named_extent(0));
+    return (int)((extent - FGI_FIRST_NAMED) / FGI_NAMED_SPACING);
 }
 /* Named, or unknown. */
 static inline bool fgi_is_symbolic(int64_t extent) {

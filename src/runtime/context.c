@@ -225,7 +225,7 @@ void fgi_context_warn(fg_context *context, const char *format, ...) {
     char printable[sizeof message];
     /* A warning may quote a compiler's log. */
     fgi_escape(printable, sizeof printable, message, "\n\t");
-    context->log(printable, context->log_data);
+    context->log(FG_LOG_WARNING, printable, context->log_data);
 }
 
 static void pass_on_warning(void *context, const char *message) {

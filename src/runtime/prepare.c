@@ -5,6 +5,8 @@
 #include <string.h>
 
 enum { NO_PORT = -1 };
+/* Scratch memory shrinks when so many prepares in a row have needed under a quarter of it. */
+enum { SHRINK_AFTER = 64, LEAST_SHRUNK_BYTES = 1 << 20 };
 
 static fg_status wrong_tensor(const fg_program *program, const Port *port, Shape shape,
                               const fg_tensor *tensor, fg_error **error) {
@@ -192,6 +194,21 @@ static fg_status provide_ports(fg_program *program, const IntList *ports, bool *
     return FG_OK;
 }
 
+static fg_status provide_scratch(fg_program *program, fg_error **error) {
+    const int64_t bytes = program->plan->stats.scratch_bytes;
+    const int64_t held = program->scratch ? (int64_t)program->scratch->bytes : 0;
+    const bool roomy = held >= LEAST_SHRUNK_BYTES && bytes < held / 4;
+    /* A caller's own CUDA graph may hold the address. */
+    program->roomy_prepares = roomy && !program->stream.foreign ? program->roomy_prepares + 1 : 0;
+    const bool missing = !program->scratch && program->plan->interpreter;
+    if (bytes <= held && !missing && program->roomy_prepares < SHRINK_AFTER) {
+        return FG_OK;
+    }
+    program->version++;
+    program->roomy_prepares = 0;
+    return provide(program->recipe->context, &program->scratch, FG_U8, (Shape){1, &bytes}, error);
+}
+
 /* Clears *complete if a port is left without a tensor. */
 static fg_status provide_storage(fg_program *program, bool *complete, fg_error **error) {
     fg_context *context = program->recipe->context;
@@ -201,12 +218,7 @@ static fg_status provide_storage(fg_program *program, bool *complete, fg_error *
         FGI_TRY(provide_ports(program, &program->steady, complete, error));
     }
     FGI_TRY(provide_ports(program, &program->varying, complete, error));
-    const int64_t bytes = plan->stats.scratch_bytes;
-    if (program->scratch ? (int64_t)program->scratch->bytes < bytes
-                         : bytes > 0 || plan->interpreter) {
-        program->version++;
-        FGI_TRY(provide(context, &program->scratch, FG_U8, (Shape){1, &bytes}, error));
-    }
+    FGI_TRY(provide_scratch(program, error));
     if (plan->can_fault && !program->fault) {
         program->version++;
         FGI_TRY(fgi_fault_create(context, &program->fault, error));

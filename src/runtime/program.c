@@ -225,13 +225,9 @@ fg_status fgi_program_stage(fg_program *program, bool inwards, fg_error **error)
     return FG_OK;
 }
 
-fg_status fgi_program_queue(fg_program *program, int step, fg_error **error) {
+static fg_status queue(fg_program *program, int step, fg_error **error) {
     const Plan *plan = program->plan;
     Device *device = plan->device;
-    for (int i = 0; plan->can_fault && i < program->written.count; i++) {
-        fgi_tensor_set_fault(fgi_port_tensor(&program->ports[program->written.items[i]]),
-                             program->fault);
-    }
     if (plan->interpreter) {
         if (!fgi_interpret(plan->interpreter, plan->addresses, program->scratch->data)) {
             *program->fault->host = 1;
@@ -245,4 +241,21 @@ fg_status fgi_program_queue(fg_program *program, int step, fg_error **error) {
     FGI_TRY(device->ops->run(device, program->stream, plan->steps.count, plan->commands,
                              plan->replay, error));
     return program->staged_count > 0 ? fgi_program_stage(program, false, error) : FG_OK;
+}
+
+fg_status fgi_program_queue(fg_program *program, int step, fg_error **error) {
+    if (!program->plan->can_fault) {
+        return queue(program, step, error);
+    }
+    /* A caller may capture its stream, and repeat the run unseen. */
+    const bool finishes = !program->plan->device->separate_memory;
+    const uint64_t run =
+        program->stream.foreign && !finishes ? FGI_ANY_RUN : fgi_fault_runs(program->fault) + 1;
+    for (int i = 0; i < program->written.count; i++) {
+        fgi_tensor_set_fault(fgi_port_tensor(&program->ports[program->written.items[i]]),
+                             program->fault, run);
+    }
+    const fg_status status = queue(program, step, error);
+    fgi_fault_count_run(program->fault, finishes);
+    return status;
 }

@@ -58,6 +58,7 @@ struct fg_program {
     Reach *steady_reaches;   /* at n, of the first n steady spans */
     Plan *plans[MOST_PLANS]; /* the latest used first */
     fg_tensor *scratch;
+    int roomy_prepares; /* in a row that needed far less scratch memory than there is */
     Fault *fault;
     int compiler_runs;
     double compile_ms;

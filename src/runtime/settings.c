@@ -62,6 +62,11 @@ static bool parse_between(const char *text, int least, int most, int *result) {
     return true;
 }
 
+static bool parse_auto(const char *text, int *result) {
+    *result = is_word(text, "auto") ? 0 : *result;
+    return is_word(text, "auto");
+}
+
 static bool parse_device(const Key *key, const char *value, Settings *settings) {
     (void)key;
     int ordinal = 0;
@@ -84,7 +89,8 @@ static bool parse_device(const Key *key, const char *value, Settings *settings) 
 
 static bool parse_threads(const Key *key, const char *value, Settings *settings) {
     (void)key;
-    return parse_between(value, 1, MOST_THREADS, &settings->threads);
+    return parse_auto(value, &settings->threads) ||
+           parse_between(value, 1, MOST_THREADS, &settings->threads);
 }
 
 static bool parse_vector_bits(const Key *key, const char *value, Settings *settings) {
@@ -98,7 +104,8 @@ static bool parse_vector_bits(const Key *key, const char *value, Settings *setti
 
 static bool parse_arch(const Key *key, const char *value, Settings *settings) {
     (void)key;
-    return parse_between(after(value, "sm_"), LEAST_ARCH, MOST_ARCH, &settings->arch);
+    return parse_auto(value, &settings->arch) ||
+           parse_between(after(value, "sm_"), LEAST_ARCH, MOST_ARCH, &settings->arch);
 }
 
 static bool parse_timeout(const Key *key, const char *value, Settings *settings) {
@@ -148,7 +155,8 @@ static const Key keys[] = {
     {"device_target", LEVEL_CONTEXT, parse_device, .offset = offsetof(Settings, device),
      .size = offsetof(Settings, threads) - offsetof(Settings, device),
      .valid = "auto, cuda, gpu, cuda:N, cpu or reference"},
-    {"threads", LEVEL_CONTEXT, parse_threads, FIELD(threads), .valid = "a count from 1 to 1024"},
+    {"threads", LEVEL_CONTEXT, parse_threads, FIELD(threads),
+     .valid = "auto, or a count from 1 to 1024"},
     {"vector_bits", LEVEL_CONTEXT, parse_vector_bits, FIELD(vector_bits),
      .valid = "auto, 128, 256 or 512"},
     {"cache_dir", LEVEL_CONTEXT, parse_folder, FIELD(cache_dir), FOLDER},
@@ -161,7 +169,8 @@ static const Key keys[] = {
      .off = "exact", .on = "fast"},
     {"save_graphs", LEVEL_COMPILE, parse_switch, FIELD(save_graphs), BOOLEAN},
     {"save_graphs_path", LEVEL_COMPILE, parse_folder, FIELD(save_graphs_path), FOLDER},
-    {"arch", LEVEL_COMPILE, parse_arch, FIELD(arch), .valid = "sm_ and a number, as in sm_90"},
+    {"arch", LEVEL_COMPILE, parse_arch, FIELD(arch),
+     .valid = "auto, or sm_ and a number, as in sm_90"},
     {"matmul", LEVEL_COMPILE, parse_switch, FIELD(generated_matmul), .valid = "auto or generated",
      .off = "auto", .on = "generated"},
     {"index_bits", LEVEL_COMPILE, parse_switch, FIELD(wide_indices), .valid = "auto or 64",

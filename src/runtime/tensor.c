@@ -51,7 +51,25 @@ void fgi_fault_release(Fault *fault) {
     }
 }
 
-fg_status fgi_fault_report(Fault *fault, fg_error **error) {
+uint64_t fgi_fault_runs(const Fault *fault) {
+    return fault ? atomic_load(&fault->runs) : 0;
+}
+
+/* A race may store the lower of two counts, which is just as true. */
+static void note_clean(Fault *fault, uint64_t runs) {
+    if (fault && runs > atomic_load(&fault->clean)) {
+        atomic_store(&fault->clean, runs);
+    }
+}
+
+void fgi_fault_count_run(Fault *fault, bool finished) {
+    const uint64_t runs = atomic_fetch_add(&fault->runs, 1) + 1;
+    if (finished && !__atomic_load_n(fault->host, __ATOMIC_RELAXED)) {
+        note_clean(fault, runs);
+    }
+}
+
+fg_status fgi_fault_report(Fault *fault, uint64_t runs, fg_error **error) {
     /* The exchange lets only one of several threads report it. */
     if (fault && __atomic_load_n(fault->host, __ATOMIC_RELAXED) &&
         __atomic_exchange_n(fault->host, 0, __ATOMIC_ACQ_REL)) {
@@ -60,10 +78,12 @@ fg_status fgi_fault_report(Fault *fault, fg_error **error) {
             "a run met an index out of range: an index into an axis of extent n must be "
             "from -n to n - 1");
     }
+    note_clean(fault, runs);
     return FG_OK;
 }
 
-void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault) {
+void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault, uint64_t run) {
+    atomic_store_explicit(&tensor->written_in, run, memory_order_relaxed);
     if (__atomic_load_n(&tensor->fault, __ATOMIC_RELAXED) == fault) {
         return;
     }
@@ -76,10 +96,15 @@ void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault) {
 
 fg_status fgi_tensor_wait(fg_tensor *tensor, fg_error **error) {
     Device *device = fgi_context_device(tensor->context);
-    FGI_TRY(device->ops->wait(device, NULL, error));
     pthread_mutex_lock(&tensor->fault_lock);
-    const fg_status status = fgi_fault_report(tensor->fault, error);
+    Fault *fault = fgi_fault_retain(tensor->fault);
     pthread_mutex_unlock(&tensor->fault_lock);
+    const uint64_t runs = fgi_fault_runs(fault);
+    fg_status status = device->ops->wait(device, NULL, error);
+    if (status == FG_OK && fault && atomic_load(&tensor->written_in) > atomic_load(&fault->clean)) {
+        status = fgi_fault_report(fault, runs, error);
+    }
+    fgi_fault_release(fault);
     return status;
 }
 

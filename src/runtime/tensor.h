@@ -14,13 +14,23 @@ typedef struct Fault {
     fg_context *context;
     uint32_t *host;
     void *on_device;
+    atomic_uint_least64_t runs;  /* queued so far that could set it */
+    atomic_uint_least64_t clean; /* so many of the first of those have nothing left to report */
 } Fault;
+
+/* Stands for a run's number where the library cannot know of every run. */
+#define FGI_ANY_RUN UINT64_MAX
 
 fg_status fgi_fault_create(fg_context *context, Fault **fault, fg_error **error);
 Fault *fgi_fault_retain(Fault *fault);
 void fgi_fault_release(Fault *fault);
-/* After a wait: FG_ERROR_INDEX if the flag is set, which clears it. `fault` may be NULL. */
-fg_status fgi_fault_report(Fault *fault, fg_error **error);
+/* The runs queued so far. `fault` may be NULL. */
+uint64_t fgi_fault_runs(const Fault *fault);
+/* Counts a run that has been queued, and may have `finished`. */
+void fgi_fault_count_run(Fault *fault, bool finished);
+/* After a wait for the first `runs`: FG_ERROR_INDEX if the flag is set, which clears it. `fault`
+ * may be NULL. */
+fg_status fgi_fault_report(Fault *fault, uint64_t runs, fg_error **error);
 
 struct fg_tensor {
     atomic_int references;
@@ -33,6 +43,7 @@ struct fg_tensor {
     bool staged;      /* host memory on a device that cannot use it: runs copy it in and out */
     HostArray *array; /* the array whose memory it uses, or NULL */
     Fault *fault;     /* of the last program to write it, or NULL */
+    atomic_uint_least64_t written_in; /* that run's number, from 1 */
     pthread_mutex_t fault_lock;
     fg_release_function release;
     void *release_data;
@@ -64,7 +75,7 @@ fg_status fgi_tensor_from_array(fg_context *context, HostArray *array, bool shar
 fg_status fgi_tensor_to_array(fg_tensor *tensor, HostArray **array, fg_error **error);
 /* Hands the caller's reference to the arena. */
 void fgi_tensor_adopt(Arena *arena, fg_tensor *tensor);
-/* Notes whose flag, if any, a read of the tensor reports. */
-void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault);
+/* Notes whose flag, if any, a read of the tensor reports, until that run is known to be clean. */
+void fgi_tensor_set_fault(fg_tensor *tensor, Fault *fault, uint64_t run);
 
 #endif

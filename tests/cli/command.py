@@ -24,7 +24,11 @@ needs_json = unittest.skipUnless(
     os.environ.get("FUSEGRAPH_TEST_HAVE_JSON") == "1", "this build has no JSON parser"
 )
 
-STRUCT_CODES = {"b1": "?", "u1": "B", "i4": "i", "i8": "q", "f2": "e", "f4": "f", "f8": "d"}
+STRUCT_CODES = {"b1": "?", "f2": "e", "f4": "f", "f8": "d"} | {
+    f"{kind}{size}": code.upper() if kind == "u" else code
+    for kind in "iu"
+    for size, code in zip("1248", "bhiq", strict=True)
+}
 
 
 class Array(NamedTuple):

@@ -34,5 +34,7 @@ void add_dump_tests(void);
 void add_cost_tests(void);
 void add_stride_tests(void);
 void add_language_tests(void);
+void add_serving_tests(void);
+void add_convention_tests(void);
 
 #endif

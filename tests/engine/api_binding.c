@@ -203,7 +203,8 @@ enum { CONTEXT, GRAPH, PROGRAM, INPUT, HANDLES };
 static void free_with_work_queued(const int order[HANDLES]) {
     fg_options *options = options_of(text_of("device_target=%s", fg_context_device(device())));
     fg_context *context = MUST(fg_context_create(options, &failure));
-    fg_graph *graph = MUST(fg_graph_parse(context, "fusegraph 1\n" SQUARE_PLUS_ONE, &failure));
+    fg_graph *graph =
+        MUST(fg_graph_parse(context, "fusegraph 1\n" SQUARE_PLUS_ONE, NULL, &failure));
     fg_program *program =
         MUST(fg_compile(graph, options_of("enable_graph_kernel=false"), &failure));
     float values[] = {1, 2, 3, 4};

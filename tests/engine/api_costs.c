@@ -48,7 +48,7 @@ static void a_prepared_run_allocates_nothing(void **state) {
     const Prepared *row = *state;
     Script *script = read_script(row->graph, NULL);
     fg_options *options = options_of(row->settings);
-    fg_graph *g = own_graph(MUST(fg_graph_parse(device(), script->text, &failure)));
+    fg_graph *g = own_graph(MUST(fg_graph_parse(device(), script->text, NULL, &failure)));
     long before = allocations;
     fg_program *program = MUST(fg_compile(g, options, &failure));
     EXPECT(allocations > before, "the library's allocations are not being counted");

@@ -27,7 +27,7 @@ static Array answer_of(fg_program *program) {
 static void expect_file_gives(const char *path, const Array *want) {
     set_subject(read_text(path));
     set_stage(path);
-    fg_graph *loaded = own_graph(MUST(fg_graph_load(device(), path, &failure)));
+    fg_graph *loaded = own_graph(MUST(fg_graph_load(device(), path, NULL, &failure)));
     Array got = answer_of(own_program(MUST(fg_compile(loaded, NULL, &failure))));
     expect_same(&got, want);
 }

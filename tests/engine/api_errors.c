@@ -61,7 +61,7 @@ static void a_bad_statement_is_refused(void **state) {
     const Mistake *row = *state;
     const char *text = text_of(DECLARATIONS "%s\n", row->text);
     set_subject(text);
-    REFUSED(own_graph(fg_graph_parse(device(), text, &failure)), row->status, row->words);
+    REFUSED(own_graph(fg_graph_parse(device(), text, NULL, &failure)), row->status, row->words);
     expect_context_works();
 }
 
@@ -89,7 +89,7 @@ static void a_bad_option_is_refused(void **state) {
 static void options_belong_to_their_level(void **state) {
     (void)state;
     fg_graph *g =
-        own_graph(MUST(fg_graph_parse(device(), "fusegraph 1\n" SQUARE_PLUS_ONE, &failure)));
+        own_graph(MUST(fg_graph_parse(device(), "fusegraph 1\n" SQUARE_PLUS_ONE, NULL, &failure)));
     REFUSED(own_program(fg_compile(g, options_of("threads=977"), &failure)), FG_ERROR_ARGUMENT,
             "threads|context");
     REFUSED(own_program(fg_compile(g, options_of("mode=eager"), &failure)), FG_ERROR_ARGUMENT,
@@ -128,7 +128,7 @@ static void a_bad_file_is_refused(void **state) {
     if (strstr(row->name, ".npy")) {
         REFUSED(own_tensor(fg_tensor_load(device(), path, &failure)), row->status, row->words);
     } else {
-        REFUSED(own_graph(fg_graph_load(device(), path, &failure)), row->status, row->words);
+        REFUSED(own_graph(fg_graph_load(device(), path, NULL, &failure)), row->status, row->words);
     }
     expect_context_works();
 }
@@ -230,8 +230,8 @@ static void null_arguments_are_refused(void **state) {
     REFUSES_NULL(fg_options_set(options_of(NULL), "math", NULL, &failure));
     REFUSES_NULL(fg_context_wait(NULL, &failure));
     REFUSES_NULL(fg_graph_create(NULL, NULL, &failure));
-    REFUSES_NULL(fg_graph_parse(device(), NULL, &failure));
-    REFUSES_NULL(fg_graph_load(device(), NULL, &failure));
+    REFUSES_NULL(fg_graph_parse(device(), NULL, NULL, &failure));
+    REFUSES_NULL(fg_graph_load(device(), NULL, NULL, &failure));
     REFUSES_NULL(fg_graph_check(NULL, &failure));
     REFUSES_NULL(fg_compile(NULL, NULL, &failure));
     REFUSES_NULL(fg_value_tensor(NULL, &failure));

@@ -51,7 +51,8 @@ static void timing_runs_are_real_runs(void **state) {
 
 static void each_compile_starts_from_the_first_value(void **state) {
     (void)state;
-    fg_graph *g = own_graph(MUST(fg_graph_parse(device(), "fusegraph 1\n" COUNTER, &failure)));
+    fg_graph *g =
+        own_graph(MUST(fg_graph_parse(device(), "fusegraph 1\n" COUNTER, NULL, &failure)));
     fg_program *first = own_program(MUST(fg_compile(g, NULL, &failure)));
     run(first);
     fg_program *second = own_program(MUST(fg_compile(g, NULL, &failure)));

@@ -23,11 +23,13 @@ engine_sources = {
   'random': random_sources + files('test_random.c'),
   'api': files(
     'api_binding.c',
+    'api_conventions.c',
     'api_costs.c',
     'api_dumps.c',
     'api_eager.c',
     'api_errors.c',
     'api_languages.c',
+    'api_serving.c',
     'api_state.c',
     'api_streams.c',
     'api_strides.c',

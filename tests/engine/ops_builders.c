@@ -109,7 +109,7 @@ static Calls make_calls(fg_graph *g) {
          "starts=[0], ends=[3], axes=[2], steps=[2]",
          {x}},
         {fg_concat(g, 2, (fg_value *[]){w, b}, -1), "concat", "axis=0", {w, b}},
-        {fg_pad(g, x, 3, before, after, 1.5),
+        {fg_pad(g, x, 3, before, after, fg_float(g, 1.5)),
          "pad",
          "before=[0,1,2], after=[1,0,0], value=1.5",
          {x}},

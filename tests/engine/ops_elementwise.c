@@ -91,7 +91,7 @@ static void ops_agree_with_the_reference(void **state) {
             fgi_text_add(&refused, "fusegraph 1\n%s", declarations(dtype));
             add_op(&refused, op, families[i].arguments);
             set_subject(fgi_text(&refused));
-            REFUSED(fg_graph_parse(device(), fgi_text(&refused), &failure), FG_ERROR_TYPE,
+            REFUSED(fg_graph_parse(device(), fgi_text(&refused), NULL, &failure), FG_ERROR_TYPE,
                     text_of("%s|%s", op, fg_dtype_name(dtype)));
         }
     }

@@ -12,5 +12,7 @@ int main(int argc, char **argv) {
     add_cost_tests();
     add_stride_tests();
     add_language_tests();
+    add_serving_tests();
+    add_convention_tests();
     return finish_suite(argc, argv);
 }

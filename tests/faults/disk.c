@@ -55,7 +55,7 @@ static fg_status save_graph(const Model *model, const char *path) {
 }
 
 static int load_graph(const char *path) {
-    fg_graph *g = own_graph(MUST(fg_graph_load(reference(), path, &failure)));
+    fg_graph *g = own_graph(MUST(fg_graph_load(reference(), path, NULL, &failure)));
     return number_of(own_program(MUST(fg_compile(g, NULL, &failure))));
 }
 
@@ -202,7 +202,8 @@ static int compile_afresh(const char *cache) {
         text_of("device_target=cpu threads=1 enable_graph_kernel=false cache_dir=%s", cache));
     fg_context *context = fg_context_create(options, &failure);
     fg_graph *g = fg_graph_parse(
-        context, "fusegraph 1\np = parameter i32[1] = [3]\noutput y = neg(square(p))", &failure);
+        context, "fusegraph 1\np = parameter i32[1] = [3]\noutput y = neg(square(p))", NULL,
+        &failure);
     fg_program *program = fg_compile(g, NULL, &failure);
     fg_stats stats = {.size = sizeof stats};
     int32_t y = 0;
@@ -306,8 +307,8 @@ static void a_compile_may_run_out_of_memory_with_a_cold_cache(void **state) {
         fgi_remove_folder(cache);
         const Holdings before = holdings();
         fg_context *context = MUST(fg_context_create(options, &failure));
-        fg_graph *g = MUST(
-            fg_graph_parse(context, "fusegraph 1\nx = input i32[1]\noutput y = neg(x)", &failure));
+        fg_graph *g = MUST(fg_graph_parse(
+            context, "fusegraph 1\nx = input i32[1]\noutput y = neg(x)", NULL, &failure));
         plant(ALLOCATIONS, nth, FAIL_ONCE);
         fg_program_free(fg_compile(g, NULL, &failure));
         calls = unplant(ALLOCATIONS) + (failure ? step : 0);

@@ -18,7 +18,7 @@ static bool gives_the_sum(fg_program *program) {
 }
 
 static bool compiles_the_sum(fg_context *context, const char *text, int compiler_runs) {
-    fg_program *program = fg_compile(fg_graph_parse(context, text, &failure), NULL, &failure);
+    fg_program *program = fg_compile(fg_graph_parse(context, text, NULL, &failure), NULL, &failure);
     fg_stats stats = {.size = sizeof stats};
     fg_program_stats(program, &stats, &failure);
     return gives_the_sum(program) && stats.compiler_runs == compiler_runs;

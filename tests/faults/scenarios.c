@@ -112,7 +112,7 @@ static void named_dimensions(Trial *t) {
                                       "w = constant f32[2,2] = [1, 0, 1, 1]\n"
                                       "i = constant i32[1] = [1]\n"
                                       "output y = gather(matmul(x, w), i, axis=1)",
-                                      E));
+                                      NULL, E));
     fg_program *program = NULL;
     MAKE(t->programs[0], program = fg_compile(t->graphs[0], NULL, E));
     STEP(fg_program_set_dim(program, "n", 2, E));
@@ -183,9 +183,10 @@ static void tensors(Trial *t) {
 static void checkpoints(Trial *t) {
     char path[PATH_MAX];
     MAKE(t->graphs[0],
-         fg_graph_parse(t->context, "fusegraph 1\np = parameter f32[2] = [1, 2]\noutput p", E));
+         fg_graph_parse(t->context, "fusegraph 1\np = parameter f32[2] = [1, 2]\noutput p", NULL,
+                        E));
     MAKE(t->graphs[1],
-         fg_graph_parse(t->context, "fusegraph 1\np = parameter f32[2]\noutput p", E));
+         fg_graph_parse(t->context, "fusegraph 1\np = parameter f32[2]\noutput p", NULL, E));
     MAKE(t->programs[0], fg_compile(t->graphs[0], NULL, E));
     MAKE(t->programs[1], fg_compile(t->graphs[1], NULL, E));
     MAKE(t->programs[2], fg_compile(t->graphs[1], NULL, E));
@@ -209,7 +210,7 @@ static void saved_graphs(Trial *t) {
     fg_value *negated = NULL;
     BUILD(negated, fg_output(g, "y", fg_neg(g, y)));
     STEP(fg_graph_save(g, path_in(t, "a.fg", path), E));
-    MAKE(t->graphs[1], fg_graph_load(t->context, path, E));
+    MAKE(t->graphs[1], fg_graph_load(t->context, path, NULL, E));
     set_option(t, "save_graphs", "true");
     STEP(fg_options_set(t->options, "save_graphs_path", path_in(t, "dumps", path), E));
     /* A dump for a GPU runs NVRTC each time, so only the full sweep makes one. */
@@ -242,8 +243,8 @@ static void onnx_models(Trial *t) {
     const char *const names[] = {"s"};
     MAKE(t->tensors[0], fg_tensor_create(t->context, FG_I64, DIMS(2), (int64_t[]){-1, 2}, E));
     MAKE(t->graphs[0],
-         fg_graph_parse_onnx(t->context, model, sizeof model - 1, 1, names, t->tensors, E));
-    MAKE(t->graphs[1], fg_graph_load_onnx(t->context, path, 1, names, t->tensors, E));
+         fg_graph_parse_onnx(t->context, model, sizeof model - 1, 1, names, t->tensors, NULL, E));
+    MAKE(t->graphs[1], fg_graph_load_onnx(t->context, path, 1, names, t->tensors, NULL, E));
     MAKE(t->programs[0], fg_compile(t->graphs[1], NULL, E));
     MAKE(t->tensors[1], fg_tensor_create(t->context, FG_F32, DIMS(1, 1, 2), FLOATS(1, 1), E));
     call_with_x(t, t->programs[0], t->tensors[1]);

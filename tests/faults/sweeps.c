@@ -95,7 +95,7 @@ static void after_a_sticky_error_calls_fail_and_all_can_be_freed(void **state) {
     fg_tensor *x =
         fg_tensor_wrap(context, FG_F32, DIMS(2), fg_tensor_data(gone), FG_MEMORY_DEVICE, &failure);
     fg_graph *g =
-        fg_graph_parse(context, "fusegraph 1\nx = input f32[2]\noutput y = neg(x)", &failure);
+        fg_graph_parse(context, "fusegraph 1\nx = input f32[2]\noutput y = neg(x)", NULL, &failure);
     fg_program *program = fg_compile(g, NULL, &failure);
     fg_program_bind(program, "x", x, &failure);
     MUST(fg_program_prepare(program, &failure));

@@ -58,7 +58,7 @@ static void compile_and_run(Worker *worker) {
                                  "fusegraph 1\nx = input f32[n,2]\nw = constant f32[2,1] = [3, 4]\n"
                                  "i = constant i32[1] = [0]\n"
                                  "output y = gather(neg(matmul(x, w)), i, axis=0)",
-                                 error);
+                                 NULL, error);
     fg_program *program = fg_compile(g, NULL, error);
     fg_graph_free(g);
     fg_tensor *x = fg_tensor_wrap(context, FG_F32, DIMS(5 + worker->number % 2 * 2, 2), rows,

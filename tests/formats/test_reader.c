@@ -147,7 +147,7 @@ static void other_errors_keep_their_status(void **state) {
         {X "y = neg(bitwise_not(x))", FG_ERROR_TYPE, ":3:9: bitwise_not"},
         {X "y = add(x, transpose(x))", FG_ERROR_SHAPE, ":3:5: add"},
         {V "x = input f32[-1]", FG_ERROR_SHAPE, ":2:11: axis 0"},
-        {V "x = input f32[-9223372036854774784]", FG_ERROR_ARGUMENT, "reserved for named"},
+        {V "x = input f32[-9151314442816847872]", FG_ERROR_ARGUMENT, "reserved for named"},
         {V "x = input f32[99999999999999999999]", FG_ERROR_LIMIT, ":2:15: "},
         {V "x = input f32[4294967296,4294967296]", FG_ERROR_LIMIT, "2^48"},
         {V "x = input f32[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]", FG_ERROR_LIMIT, "rank 17"},

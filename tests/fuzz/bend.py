@@ -13,7 +13,8 @@ import seeds
 
 SMALL = [0, 0, 1, 1, 2, 3, 4, 16, 17]
 LARGE = [2**bits - step for bits in (20, 31, 32, 40, 47, 62) for step in (0, 1)] + [2**63 - 1]
-NUMBERS = [*SMALL, *LARGE, -1, -1, -2, -5, -(2**31), -(2**62), -(2**63), 1 - 2**63, 1023 - 2**63]
+NUMBERS = [*SMALL, *LARGE, -1, -1, -2, -5, -(2**31), -(2**62), -(2**63), 1 - 2**63]
+NUMBERS += [1023 - 2**63, 2**56 - 2**63]  # the codes of an unknown and of a named extent
 WHOLE = r"(?<!results=)(?<![\w.-])-?\d+(?![\w.])"
 
 

@@ -18,7 +18,7 @@ static fg_graph *saved_and_read_back(fg_graph *graph) {
     const Path path = fuzz_path("saved.fg");
     char *first = saved_text(graph, path.chars);
     fg_error *error = NULL;
-    fg_graph *copy = fg_graph_load(fuzz_context(), path.chars, &error);
+    fg_graph *copy = fg_graph_load(fuzz_context(), path.chars, NULL, &error);
     fuzz_require(copy, "a saved graph can be read", error);
     char *second = saved_text(copy, path.chars);
     fuzz_require(strcmp(first, second) == 0, "a saved graph is saved the same again", NULL);
@@ -28,7 +28,8 @@ static fg_graph *saved_and_read_back(fg_graph *graph) {
 }
 
 fg_status fuzz_one(Bytes input, fg_error **error) {
-    fg_graph *graph = fg_graph_load(fuzz_context(), fuzz_file("input.fg", input).chars, error);
+    fg_graph *graph =
+        fg_graph_load(fuzz_context(), fuzz_file("input.fg", input).chars, NULL, error);
     if (!graph) {
         return fg_error_status(*error);
     }

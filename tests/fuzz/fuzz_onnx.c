@@ -2,7 +2,8 @@
 #include "fuzz.h"
 
 fg_status fuzz_one(Bytes input, fg_error **error) {
-    fg_graph *graph = fg_graph_load(fuzz_context(), fuzz_file("input.onnx", input).chars, error);
+    fg_graph *graph =
+        fg_graph_load(fuzz_context(), fuzz_file("input.onnx", input).chars, NULL, error);
     if (!graph) {
         return fg_error_status(*error);
     }

@@ -40,7 +40,7 @@ fg_status fuzz_one(Bytes input, fg_error **error) {
     fgi_arena_free(&reading.arena);
     FGI_TRY(opened);
 
-    fg_graph *graph = fg_graph_parse(fuzz_context(), graph_text, error);
+    fg_graph *graph = fg_graph_parse(fuzz_context(), graph_text, NULL, error);
     fg_program *program = fg_compile(graph, NULL, error);
     fg_tensor *weights = fg_program_parameter(program, "w", error);
     fuzz_require(weights, "the fixed graph compiles", *error);

@@ -21,7 +21,7 @@ static int tear_down(void **state) {
 
 static void bad_applications_leave_the_graph_alone(void **state) {
     static const int64_t unknown[] = {FG_DIM_UNKNOWN};
-    static const int64_t named[] = {FG_DIM_UNKNOWN + 1};
+    static const int64_t named[] = {FGI_FIRST_NAMED};
     const struct {
         Op op;
         int count;

@@ -109,7 +109,8 @@ static void a_file_cut_short_or_with_a_spoilt_header_byte_changes_nothing(void *
     expect_pair_unchanged(program);
 }
 
-static void keep_warning(const char *message, void *warnings) {
+static void keep_warning(fg_log_level level, const char *message, void *warnings) {
+    assert_int_equal(level, FG_LOG_WARNING);
     fgi_text_add(warnings, "%s\n", message);
 }
 

@@ -63,7 +63,8 @@ void expect_outcome(fg_status got, fg_status status, const char *words, const ch
     fg_error_clear(&error);
 }
 
-static void note_warning(const char *message, void *data) {
+static void note_warning(fg_log_level level, const char *message, void *data) {
+    (void)level;
     (void)data;
     warning_count++;
     snprintf(last_warning, sizeof last_warning, "%s", message);

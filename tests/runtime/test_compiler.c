@@ -1,6 +1,7 @@
 /* Finding and running the C compiler, and loading what it makes. */
 #include "support.h"
 
+#include "fusegraph.h"
 #include "runtime/cpu/loader.h"
 
 #include <dlfcn.h>
@@ -72,7 +73,7 @@ static void a_compiler_that_hangs_is_killed_with_its_children(void **state) {
     setenv("CC", "./stuck", 1);
     fg_context *context = open_context("cpu", "compile_timeout", "1");
     fg_graph *graph =
-        fg_graph_parse(context, "fusegraph 1\nx = input f32[4]\noutput y = exp(x)", NULL);
+        fg_graph_parse(context, "fusegraph 1\nx = input f32[4]\noutput y = exp(x)", NULL, NULL);
     assert_null(fg_compile(graph, NULL, &error));
     EXPECT_ERROR(fg_error_status(error), FG_ERROR_COMPILE, "compile_timeout of 1 s");
     char byte = 0;

@@ -14,6 +14,7 @@ static void every_option_reaches_its_setting(void **state) {
     (void)state;
     static const char *const options[][2] = {
         {"device_target", "CUDA:3"},
+        {"threads", "Auto"},
         {"threads", "7"},
         {"cache_dir", "a long name"},
         {"cache_dir", "b"},
@@ -23,6 +24,7 @@ static void every_option_reaches_its_setting(void **state) {
         {"math", "fast"},
         {"save_graphs", "true"},
         {"save_graphs_path", "c"},
+        {"arch", "auto"},
         {"arch", "sm_120"},
         {"index_bits", "64"},
         {"compile_timeout", "0"},

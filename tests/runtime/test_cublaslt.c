@@ -157,7 +157,7 @@ static void a_program_runs_whatever_the_library_makes_of_its_products(void **sta
                                          "count = parameter f32[] = 1\n"
                                          "assign(count, add(count, 1))\n"
                                          "output y = matmul(x, mul(x, count))\n",
-                                         &error);
+                                         NULL, &error);
         fg_program *program = fg_compile(graph, NULL, &error);
         fg_graph_free(graph);
         for (int run = 1; run <= 2; run++) {

@@ -301,7 +301,7 @@ static void a_kernel_sets_the_fault_flag(void **state) {
     open_rig(&rig);
     Fault *fault = NULL;
     EXPECT_OK(fgi_fault_create(rig.context, &fault, &error));
-    fgi_tensor_set_fault(rig.tensors[1], fault);
+    fgi_tensor_set_fault(rig.tensors[1], fault, 1);
     rig.words[0] = (uintptr_t)fault->on_device;
     rig.part.blocks = rig.commands[0].threads = 1;
     run(&rig, own, NULL);
@@ -319,7 +319,9 @@ static void nvrtc_follows_the_flags_and_explains_failures(void **state) {
     Compiled compiled;
     EXPECT_OK(fgi_nvrtc_open(&nvrtc, &error));
     for (int fast = 0; fast < 2; fast++) {
-        EXPECT_OK(nvrtc->compile(nvrtc, source, (CompileFlags){fast, true, 90}, &compiled, &error));
+        EXPECT_OK(nvrtc->compile(nvrtc, source,
+                                 (CompileFlags){.fast_math = fast, .verbose = true, .arch = 90},
+                                 &compiled, &error));
         assert_int_equal(strstr(compiled.assembly, "fma.") != NULL, fast);
         assert_non_null(strstr(compiled.log, "registers"));
         fgi_compiled_free(&compiled);

@@ -21,7 +21,8 @@ typedef struct Rig {
 static Rig open_rig(const char *device) {
     Rig rig = {.context = open_context(device, NULL, NULL)};
     fg_graph *graph = fg_graph_parse(
-        rig.context, "fusegraph 1\nx = parameter f32[1,1]\nassign(x, matmul(x, x))\n", &error);
+        rig.context, "fusegraph 1\nx = parameter f32[1,1]\nassign(x, matmul(x, x))\n", NULL,
+        &error);
     rig.program = fg_compile(graph, NULL, &error);
     fg_graph_free(graph);
     rig.x = fg_tensor_create(rig.context, FG_F32, 2, (int64_t[]){1, 1}, &(float){2}, &error);

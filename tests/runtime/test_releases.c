@@ -104,7 +104,7 @@ static void runs_waits_and_reads_call_releases(void **state) {
     (void)state;
     open_rig();
     fg_graph *graph =
-        fg_graph_parse(rig.context, "fusegraph 1\noutput y = iota(shape=[4])", &error);
+        fg_graph_parse(rig.context, "fusegraph 1\noutput y = iota(shape=[4])", NULL, &error);
     fg_program *program = fg_compile(graph, NULL, &error);
     int32_t value = 0;
     write_and_free(own, 0, 4);

@@ -115,7 +115,7 @@ static void a_fault_is_reported_once_and_stops_a_save(void **state) {
     fg_tensor *tensor = fg_tensor_create(context, FG_F32, 0, NULL, NULL, &error);
     Fault *fault = NULL;
     EXPECT_OK(fgi_fault_create(context, &fault, &error));
-    fgi_tensor_set_fault(tensor, fault);
+    fgi_tensor_set_fault(tensor, fault, 1);
     *fault->host = 1;
     fgi_fault_release(fault);
     EXPECT_ERROR(fg_tensor_save(tensor, "x.npy", &error), FG_ERROR_INDEX, "out of range");

@@ -128,7 +128,8 @@ fg_options *options_of(const char *settings) {
 }
 
 /* The generated kernel that takes over would hide a wrong call of the library. */
-static void forbid_refused_products(const char *message, void *data) {
+static void forbid_refused_products(fg_log_level level, const char *message, void *data) {
+    (void)level;
     (void)data;
     EXPECT(!strstr(message, "products run as generated kernels"), "%s", message);
 }

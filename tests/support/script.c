@@ -102,7 +102,8 @@ void expect_results(Arrays got, Arrays want, double relative) {
 /* ---- Graph mode ---- */
 
 fg_program *compile_text(fg_context *context, const char *text, const char *settings) {
-    fg_graph *graph = own_graph(MUST(fg_graph_parse(context, with_first_line(text), &failure)));
+    fg_graph *graph =
+        own_graph(MUST(fg_graph_parse(context, with_first_line(text), NULL, &failure)));
     fg_options *options = options_of(settings);
     return own_program(MUST(fg_compile(graph, options, &failure)));
 }
