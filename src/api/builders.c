@@ -31,13 +31,14 @@ static fg_status check_operands(const Request *request, fg_error **error) {
     return FG_OK;
 }
 
-/* A number that is too far from 0 to be a position, and from the ends of its type to mean "all". */
+/* Arithmetic on named dimensions, their difference included, gives a number that is too far from 0
+ * to be a likely position, and from the ends of its type to mean "all". */
 static fg_status check_extents(const Request *request, int count, const int64_t *extents,
                                fg_error **error) {
-    const int64_t near = FGI_MAX_TENSOR_BYTES;
+    const int64_t near = FGI_NAMED_SPACING / 2;
     for (int i = 0; extents && i < count && i < FG_MAX_RANK; i++) {
         const int64_t extent = extents[i];
-        const bool sunk = extent < -near && extent > INT64_MIN + near && !fgi_is_named(extent);
+        const bool sunk = extent < -near && extent > -INT64_MAX && !fgi_is_symbolic(extent);
         const bool raised = request->op == OP_SLICE && extent > near && extent < INT64_MAX - near;
         if (sunk || raised) {
             return fgi_fail(
@@ -51,7 +52,17 @@ static fg_status check_extents(const Request *request, int count, const int64_t 
     return FG_OK;
 }
 
-static fg_status check_all_extents(const Request *request, fg_error **error) {
+static fg_status check_use_of_dims(const Request *request, fg_error **error) {
+    if (request->graph->graph.dim_names.list.count == 0) {
+        return FG_OK;
+    }
+    if (request->kind == REQUEST_NUMBER && request->number.kind == NUMBER_SIGNED &&
+        fg_dim_name(request->graph, request->number.integer)) {
+        return fgi_fail(
+            error, FG_ERROR_ARGUMENT,
+            "fg_int: dimension '%s' is not a number yet; fg_size gives an extent as a value",
+            fg_dim_name(request->graph, request->number.integer));
+    }
     for (int i = 0; request->kind == REQUEST_APPLY && i < fgi_attribute_count(request->op); i++) {
         const Attribute *list = &request->attributes[i];
         if (fgi_ops[request->op].attributes[i].kind == ATTRIBUTE_EXTENTS) {
@@ -181,7 +192,7 @@ static fg_status build_guarded(void *data, fg_error **error) {
         FGI_TRY(fgi_require(request->name, "fg_apply", "op's name", error));
         FGI_TRY(parse_op(request, error));
     } else {
-        FGI_TRY(check_all_extents(request, error));
+        FGI_TRY(check_use_of_dims(request, error));
     }
     FGI_TRY(check_operands(request, error));
     if (request->kind == REQUEST_TENSOR) {

@@ -161,6 +161,7 @@ fg_status fg_program_set_stream(fg_program *program, void *stream, fg_error **er
     Device *device = fgi_context_device(program->recipe->context);
     FGI_TRY(program->stream.foreign ? FG_OK : device->ops->wait(device, &program->stream, error));
     program->stream = (Stream){true, stream};
+    program->maybe_captured = device->separate_memory;
     return FG_OK;
 }
 

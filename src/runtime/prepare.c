@@ -120,7 +120,12 @@ static fg_status replace_plan(fg_program *program, int at, bool without_library,
                             &plan, error));
     program->compiler_runs += plan->stats.compiler_runs;
     program->compile_ms += plan->stats.compile_ms;
-    fgi_plan_free(program->plans[at]);
+    if (without_library) {
+        fgi_plan_free(program->refused);
+        program->refused = program->plans[at];
+    } else {
+        fgi_plan_free(program->plans[at]);
+    }
     program->plans[at] = plan;
     return FG_OK;
 }
@@ -199,7 +204,7 @@ static fg_status provide_scratch(fg_program *program, fg_error **error) {
     const int64_t held = program->scratch ? (int64_t)program->scratch->bytes : 0;
     const bool roomy = held >= LEAST_SHRUNK_BYTES && bytes < held / 4;
     /* A caller's own CUDA graph may hold the address. */
-    program->roomy_prepares = roomy && !program->stream.foreign ? program->roomy_prepares + 1 : 0;
+    program->roomy_prepares = roomy && !program->maybe_captured ? program->roomy_prepares + 1 : 0;
     const bool missing = !program->scratch && program->plan->interpreter;
     if (bytes <= held && !missing && program->roomy_prepares < SHRINK_AFTER) {
         return FG_OK;

@@ -173,6 +173,7 @@ void fgi_program_free(fg_program *program) {
     if (!program) {
         return;
     }
+    fgi_plan_free(program->refused);
     for (int i = 0; i < MOST_PLANS; i++) {
         fgi_plan_free(program->plans[i]);
     }
@@ -249,8 +250,7 @@ fg_status fgi_program_queue(fg_program *program, int step, fg_error **error) {
     }
     /* A caller may capture its stream, and repeat the run unseen. */
     const bool finishes = !program->plan->device->separate_memory;
-    const uint64_t run =
-        program->stream.foreign && !finishes ? FGI_ANY_RUN : fgi_fault_runs(program->fault) + 1;
+    const uint64_t run = program->maybe_captured ? FGI_ANY_RUN : fgi_fault_runs(program->fault) + 1;
     for (int i = 0; i < program->written.count; i++) {
         fgi_tensor_set_fault(fgi_port_tensor(&program->ports[program->written.items[i]]),
                              program->fault, run);

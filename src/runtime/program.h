@@ -57,6 +57,8 @@ struct fg_program {
     Span *steady_spans;
     Reach *steady_reaches;   /* at n, of the first n steady spans */
     Plan *plans[MOST_PLANS]; /* the latest used first */
+    Plan *refused;           /* replaced, but the caller may still point into it */
+    bool maybe_captured;     /* it has been on a GPU stream of the caller's */
     fg_tensor *scratch;
     int roomy_prepares; /* in a row that needed far less scratch memory than there is */
     Fault *fault;

@@ -71,14 +71,15 @@ void fgi_fault_count_run(Fault *fault, bool finished) {
 
 fg_status fgi_fault_report(Fault *fault, uint64_t runs, fg_error **error) {
     /* The exchange lets only one of several threads report it. */
-    if (fault && __atomic_load_n(fault->host, __ATOMIC_RELAXED) &&
-        __atomic_exchange_n(fault->host, 0, __ATOMIC_ACQ_REL)) {
+    const bool met = fault && __atomic_load_n(fault->host, __ATOMIC_RELAXED) &&
+                     __atomic_exchange_n(fault->host, 0, __ATOMIC_ACQ_REL);
+    note_clean(fault, runs);
+    if (met) {
         return fgi_fail(
             error, FG_ERROR_INDEX,
             "a run met an index out of range: an index into an axis of extent n must be "
             "from -n to n - 1");
     }
-    note_clean(fault, runs);
     return FG_OK;
 }
 

@@ -19,16 +19,24 @@ static void arithmetic_on_a_named_dimension_is_refused(void **state) {
     const int64_t columns = fg_dim(g, "columns");
     fg_value *x = fg_input(g, "x", FG_F32, DIMS(rows, columns));
     const int64_t sum = (int64_t)((uint64_t)rows + (uint64_t)columns);
-    const int64_t bounds[] = {columns - 1, rows + 1, rows - 2, rows / 2, -rows, sum};
+    const int64_t bounds[] = {
+        columns - 1, rows + 1,       rows - 2,           rows / 2,          -rows,
+        sum,         columns - rows, rows - columns + 1, FG_DIM_UNKNOWN - 1};
     for (int i = 0; i < COUNT(bounds); i++) {
         BUILDER_REFUSES(g, fg_slice(g, x, 1, (int64_t[]){0}, &bounds[i], NULL, NULL),
                         FG_ERROR_SHAPE, "slice|arithmetic on a named dimension");
     }
     BUILDER_REFUSES(g, fg_reshape(g, x, DIMS(columns - 1, -1)), FG_ERROR_SHAPE, "arithmetic");
     BUILDER_REFUSES(g, fg_input(g, "y", FG_F32, DIMS(rows + 1)), FG_ERROR_SHAPE, "arithmetic");
+    BUILDER_REFUSES(g, fg_int(g, rows), FG_ERROR_ARGUMENT, "'rows'|fg_size");
     fg_slice(g, x, 2, (int64_t[]){INT64_MIN, -INT64_MAX}, (int64_t[]){INT64_MAX, columns}, NULL,
              NULL);
     MUST(fg_graph_check(g, &failure));
+
+    g = new_graph(NULL);
+    x = fg_slice(g, fg_input(g, "x", FG_F32, DIMS(3)), 1, (int64_t[]){1}, &(int64_t){INT64_MAX / 2},
+                 NULL, NULL);
+    assert_int_equal(fg_value_rank(x), 1);
 }
 
 static void a_null_list_has_no_count(void **state) {

@@ -36,6 +36,16 @@ static void an_index_error_is_kept_through_a_later_good_run(void **state) {
     expect_tensor(good, "f32[1] 5");
 }
 
+static void a_result_whose_error_was_reported_does_not_take_a_later_one(void **state) {
+    (void)state;
+    fg_program *program = compile_text(device(), LOOK_UP, NULL);
+    fg_tensor *first = answer(program, "i32[1] 2");
+    REFUSED(fg_program_wait(program, &failure), FG_ERROR_INDEX, "out of range");
+    fg_tensor *second = answer(program, "i32[1] 3");
+    MUST(fg_tensor_wait(first, &failure));
+    REFUSED(fg_tensor_wait(second, &failure), FG_ERROR_INDEX, "out of range");
+}
+
 static void unbinding_lets_go_of_all_but_parameters(void **state) {
     (void)state;
     fg_program *program = compile_text(
@@ -74,6 +84,7 @@ static void scratch_memory_shrinks_after_one_large_request(void **state) {
 void add_serving_tests(void) {
     ADD_TEST(a_result_found_good_is_not_blamed_for_a_later_index);
     ADD_TEST(an_index_error_is_kept_through_a_later_good_run);
+    ADD_TEST(a_result_whose_error_was_reported_does_not_take_a_later_one);
     ADD_TEST(unbinding_lets_go_of_all_but_parameters);
     ADD_TEST(scratch_memory_shrinks_after_one_large_request);
 }

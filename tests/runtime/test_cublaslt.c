@@ -160,6 +160,8 @@ static void a_program_runs_whatever_the_library_makes_of_its_products(void **sta
                                          NULL, &error);
         fg_program *program = fg_compile(graph, NULL, &error);
         fg_graph_free(graph);
+        fg_port port = {.size = sizeof port};
+        fg_program_port(program, 2, &port, &error);
         for (int run = 1; run <= 2; run++) {
             fg_tensor *x = square_matrix(context, (float)run);
             fg_tensor *y = square_matrix(context, 0);
@@ -167,6 +169,7 @@ static void a_program_runs_whatever_the_library_makes_of_its_products(void **sta
             fg_program_bind_output(program, "y", y, &error);
             EXPECT_OK(fg_program_run(program, &error));
             expect_square(y, (float)(run * run * run));
+            assert_true(port.shape[0] == 2 && port.shape[1] == 2);
             fg_tensor_free(x);
             fg_tensor_free(y);
         }

@@ -2,8 +2,9 @@
  * exit, on the simulated GPU. */
 #include "support.h"
 
-#include "fusegraph/program.h"
+#include "fusegraph.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/program.h"
 
 #define CUDA(name, ...) ((__typeof__(name) *)dlsym(cudart, #name))(__VA_ARGS__)
 #define EXPECT_CUDA(...) assert_int_equal(CUDA(__VA_ARGS__), cudaSuccess)
@@ -63,6 +64,52 @@ static void end_capture_and_launch(Rig rig, int times) {
     EXPECT_CUDA(cudaStreamSynchronize, rig.stream);
     EXPECT_CUDA(cudaGraphExecDestroy, executable);
     EXPECT_CUDA(cudaGraphDestroy, graph);
+}
+
+/* The caller's graph may be launched long after the program has gone back to its own stream. */
+static void a_program_that_was_captured_keeps_its_scratch_and_its_index_errors(void **state) {
+    (void)state;
+    Rig rig = open_rig("cuda");
+    fg_options *unfused = fg_options_create(&error);
+    fg_options_set(unfused, "enable_graph_kernel", "false", &error);
+    fg_graph *graph = fg_graph_parse(
+        rig.context, "fusegraph 1\ni = input i32[n]\noutput y = gather(iota(shape=[2]), neg(i))",
+        unfused, &error);
+    fg_program *program = fg_compile(graph, NULL, &error);
+    fg_tensor *index = fg_tensor_create(rig.context, FG_I32, 1, (int64_t[]){1}, NULL, &error);
+    fg_program_set_dim(program, "n", 1 << 19, &error);
+    fg_program_prepare(program, &error);
+    fg_program_bind(program, "i", index, &error);
+    fg_program_set_stream(program, rig.stream, &error);
+    EXPECT_OK(fg_program_prepare(program, &error));
+    const void *scratch = program->scratch->data;
+    cudaGraph_t captured = NULL;
+    cudaGraphExec_t executable = NULL;
+    begin_capture(rig);
+    EXPECT_OK(fg_program_run(program, &error));
+    EXPECT_CUDA(cudaStreamEndCapture, rig.stream, &captured);
+    EXPECT_CUDA(cudaGraphInstantiate, &executable, captured, 0);
+
+    fg_program_reset_stream(program, &error);
+    for (int request = 0; request < 70; request++) {
+        fg_program_unbind(program);
+        fg_program_call(program, 1, (const char *[]){"i"}, &index, &error);
+    }
+    fg_program_wait(program, &error);
+    EXPECT_OK(fg_tensor_write(index, &(int32_t){9}, sizeof(int32_t), &error));
+    assert_ptr_equal(program->scratch->data, scratch);
+    EXPECT_CUDA(cudaGraphLaunch, executable, rig.stream);
+    EXPECT_CUDA(cudaStreamSynchronize, rig.stream);
+    fg_tensor *result = fg_program_output(program, "y", &error);
+    EXPECT_ERROR(fg_tensor_wait(result, &error), FG_ERROR_INDEX, "out of range");
+
+    EXPECT_CUDA(cudaGraphExecDestroy, executable);
+    EXPECT_CUDA(cudaGraphDestroy, captured);
+    fg_tensor_free(index);
+    fg_program_free(program);
+    fg_graph_free(graph);
+    fg_options_free(unfused);
+    close_rig(rig, 2);
 }
 
 /* Leaves a release behind unfinished work, so that later calls query an event. */
@@ -214,6 +261,7 @@ static int open_cudart(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOXED(a_captured_run_happens_at_each_launch_of_the_hosts_graph),
+        SANDBOXED(a_program_that_was_captured_keeps_its_scratch_and_its_index_errors),
         SANDBOXED(a_captured_run_reads_host_memory_at_each_launch),
         SANDBOXED(what_cannot_be_captured_is_refused_and_spares_the_capture),
         SANDBOXED(a_program_lives_and_dies_beside_a_capture),

@@ -185,14 +185,18 @@ static fg_status build(Gpu *gpu, int count, const Command *commands, Replay **re
     FGI_TRY(GPU_CALL(gpu, error, cudaGraphCreate, &graph, 0));
     made->graph = graph;
     const cudaGraphNode_t *last = NULL;
+    bool whole = true;
+    /* It goes on past a gap, so that a product which the library refuses shows before any run. */
     for (int i = 0; i < count; i++) {
         if (!is_empty(&commands[i])) {
-            FGI_TRY(add_node(gpu, graph, last, &commands[i], &made->nodes[i].handle, error));
-            last = &made->nodes[i].handle;
-            if (!*last) {
-                return FG_OK;
-            }
+            cudaGraphNode_t *node = &made->nodes[i].handle;
+            FGI_TRY(add_node(gpu, graph, last, &commands[i], node, error));
+            whole &= *node != NULL;
+            last = *node ? node : last;
         }
+    }
+    if (!whole) {
+        return FG_OK;
     }
     cudaGraphExec_t executable = NULL;
     FGI_TRY(GPU_CALL(gpu, error, cudaGraphInstantiate, &executable, graph, 0));
