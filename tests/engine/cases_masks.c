@@ -40,6 +40,9 @@ static void check_masking(void **state) {
     if (device_is("reference")) {
         return;
     }
+    if (!has_library(FG_F32)) {
+        skip_test("without a library call between them, relu and its gradient are one kernel");
+    }
     fg_program *program = compile_script(
         device(), script, text_of("save_graphs=true save_graphs_path=%s", new_folder()));
     fg_stats stats = stats_of(program);

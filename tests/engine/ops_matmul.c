@@ -70,13 +70,6 @@ static const Product products[] = {
     {"of_computed_operands", "a f32[9,12]; b f32[10,12]", "matmul(relu(a), transpose(neg(b)))", 0},
 };
 
-/* Whether the device has a library for products of this type. */
-static bool has_library(fg_dtype dtype) {
-    const char *type = fg_dtype_name(dtype);
-    const char *text = text_of("a = input %s[32,32]\noutput y = matmul(a, a)", type);
-    return steps_scheduled(compile_text(device(), text, NULL), "matmul") > 0;
-}
-
 static void expect_steps(const Script *script, int kernels, int calls) {
     fg_program *program = compile_script(device(), script, NULL);
     fg_stats stats = stats_of(program);

@@ -3,11 +3,13 @@
 
 #include "fusegraph.h"
 #include "runtime/cpu/loader.h"
+#include "runtime/cpu/process.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 static void cc_may_be_a_wrapper_and_is_part_of_the_key(void **state) {
     (void)state;
@@ -127,6 +129,29 @@ static void exact_math_is_not_contracted(void **state) {
     fg_context_free(context);
 }
 
+/* It is only compiled, so this needs no such processor. */
+static void clang_compiles_a_wide_comparison_for_intels_avx512(void **state) {
+    (void)state;
+    char path[PATH_MAX];
+    struct utsname machine;
+    assert_int_equal(uname(&machine), 0);
+    if (strcmp(machine.machine, "x86_64") != 0 || !fgi_find_program("clang", path)) {
+        print_message("skipped: this needs clang on x86-64\n");
+        skip();
+    }
+    write_text("wrapper", "#!/bin/sh\nexec clang \"$@\" -march=skylake-avx512\n", 0700);
+    setenv("CC", "./wrapper", 1);
+    Compiler *compiler = NULL;
+    Compiled compiled;
+    EXPECT_OK(fgi_c_compiler_open(&compiler, &error));
+    EXPECT_OK(compiler->compile(compiler,
+                                "typedef float V __attribute__((vector_size(64)));\n"
+                                "void kernel(V *v) { v[0] = (V)(v[0] < v[1]); }",
+                                (CompileFlags){0}, &compiled, &error));
+    fgi_compiled_free(&compiled);
+    compiler->close(compiler);
+}
+
 static void both_loaders_give_distinct_objects_that_bring_libm(void **state) {
     (void)state;
     Compiler *compiler = NULL;
@@ -165,6 +190,7 @@ int main(void) {
         SANDBOXED(the_host_may_ignore_its_children),
         SANDBOXED(an_unusable_tmpdir_is_passed_over),
         SANDBOXED(exact_math_is_not_contracted),
+        SANDBOXED(clang_compiles_a_wide_comparison_for_intels_avx512),
         SANDBOXED(both_loaders_give_distinct_objects_that_bring_libm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -146,6 +146,12 @@ int steps_scheduled(fg_program *program, const char *schedule) {
     return count;
 }
 
+bool has_library(fg_dtype dtype) {
+    const char *type = fg_dtype_name(dtype);
+    const char *text = text_of("a = input %s[32,32]\noutput y = matmul(a, a)", type);
+    return steps_scheduled(compile_text(device(), text, NULL), "matmul") > 0;
+}
+
 int steps_computing(fg_program *program, const char *op) {
     int count = 0;
     for (int i = 0; i < stats_of(program).steps; i++) {

@@ -44,6 +44,8 @@ fg_step step_of(fg_program *program, int index);
 /* How many steps have this schedule; how many list this op. */
 int steps_scheduled(fg_program *program, const char *schedule);
 int steps_computing(fg_program *program, const char *op);
+/* Whether the device has a library for products of this type. */
+bool has_library(fg_dtype dtype);
 /* The bytes that all the steps read and write. */
 int64_t bytes_moved(fg_program *program);
 void bind_inputs(fg_context *context, fg_program *program, const Script *script);

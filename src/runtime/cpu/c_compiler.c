@@ -42,10 +42,14 @@ static const char *const fixed_flags[] = {
 static const char *const exact_flags[] = {"-ffp-contract=off", "-frounding-math"};
 static const char *const fast_flags[] = {"-ffp-contract=fast"};
 /* These interleave the long chains of a trip's vectors, as clang does unasked. */
-static const char *const gcc_flags[] = {"-fschedule-insns", "-fsched-pressure"};
+static const char *const gcc_flags[] = {"-fschedule-insns", "-fsched-pressure", NULL};
 /* For Intel's processors clang otherwise splits 512-bit vectors in two, and clang 14 crashes when
  * it does that to a comparison under -frounding-math. */
-static const char *const whole_vectors_flag = "-mprefer-vector-width=512";
+#ifdef __x86_64__
+static const char *const other_flags[] = {"-mprefer-vector-width=512", NULL};
+#else
+static const char *const other_flags[] = {NULL};
+#endif
 /* The object names libm itself, because the host program's copy may be private or absent. */
 static const char *const libraries[] = {"-lm"};
 
@@ -226,12 +230,9 @@ static fg_status find_and_identify(void *data, fg_error **error) {
     FGI_TRY(choose_command(compiler, error));
     Text description = {.arena = &compiler->arena};
     add_words(&description, compiler->words.count, compiler->words.items);
-    if (is_gcc(compiler->words.items[0])) {
-        for (int i = 0; i < FGI_COUNT(gcc_flags); i++) {
-            FGI_PUSH(&compiler->arena, compiler->words, gcc_flags[i]);
-        }
-    } else if (fgi_vector_bytes() == 64) {
-        FGI_PUSH(&compiler->arena, compiler->words, whole_vectors_flag);
+    const char *const *flag = is_gcc(compiler->words.items[0]) ? gcc_flags : other_flags;
+    for (; *flag; flag++) {
+        FGI_PUSH(&compiler->arena, compiler->words, *flag);
     }
     Text identity = {.arena = &compiler->arena};
     add_words(&identity, compiler->words.count, compiler->words.items);
