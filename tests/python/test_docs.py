@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fusegraph as fg
@@ -34,10 +35,23 @@ def test_python_samples_run_in_order_and_print_what_their_comments_say(page, tmp
 
 
 @pages_with("fg")
-def test_graph_samples_compile(page, tmp_path):
+def test_graph_samples_run_as_on_the_reference(page):
+    reference = fg.Context(device_target="reference")
+    random = np.random.default_rng(0)
     for text in samples(page, "fg"):
-        (tmp_path / "sample.fg").write_text(text)
-        assert fg.load(tmp_path / "sample.fg").stats.kernels > 0
+        program = fg.Graph.parse(text).compile()
+        inputs = {
+            port.name: random.uniform(
+                -1, 1, [extent if isinstance(extent, int) else 3 for extent in port.shape]
+            ).astype(port.dtype)
+            for port in program.ports
+            if port.role == "input"
+        }
+        wanted = fg.Graph.parse(text, context=reference).compile()(**inputs)
+        results = program(**inputs)
+        assert results and results.keys() == wanted.keys()
+        for name, result in results.items():
+            np.testing.assert_allclose(result, wanted[name], rtol=1e-3, atol=1e-5)
 
 
 def test_the_readmes_c_sample_prints_what_its_comment_says(tmp_path):
