@@ -253,23 +253,11 @@ fg_status fgi_infer_shape(const Graph *graph, Node *node, int64_t dims[FG_MAX_RA
         [SHAPE_ELEMENTWISE] = elementwise_shape,
         [SHAPE_WITH_MASK] = with_mask_shape,
         [SHAPE_MASKED] = masked_shape,
-        [SHAPE_RESHAPE] = fgi_movement_shape,
-        [SHAPE_FLATTEN] = fgi_movement_shape,
-        [SHAPE_SQUEEZE] = fgi_movement_shape,
-        [SHAPE_EXPAND_DIMS] = fgi_movement_shape,
-        [SHAPE_BROADCAST] = fgi_movement_shape,
-        [SHAPE_TRANSPOSE] = fgi_movement_shape,
-        [SHAPE_SLICE] = fgi_movement_shape,
-        [SHAPE_CONCAT] = fgi_movement_shape,
-        [SHAPE_PAD] = fgi_movement_shape,
-        [SHAPE_GATHER] = fgi_movement_shape,
-        [SHAPE_IOTA] = fgi_movement_shape,
         [SHAPE_SIZE] = check_axis_attribute,
         [SHAPE_REDUCE] = reduce_shape,
         [SHAPE_NORMALISE] = normalise_shape,
         [SHAPE_PACK] = pack_shape,
         [SHAPE_PARTIAL] = partial_shape,
-        [SHAPE_SCATTER] = fgi_movement_shape,
         [SHAPE_MATMUL] = matmul_shape,
         [SHAPE_RANDOM] = random_shape,
         [SHAPE_DROPOUT] = dropout_shape,
@@ -279,7 +267,9 @@ fg_status fgi_infer_shape(const Graph *graph, Node *node, int64_t dims[FG_MAX_RA
     if (node->operand_count > 0) {
         rule.x = operand_shape(&rule, 0);
     }
-    FGI_TRY(rules[fgi_ops[node->op].shape_rule](&rule));
+    const ShapeRule kind = fgi_ops[node->op].shape_rule;
+    FGI_TRY((int)kind < FGI_COUNT(rules) && rules[kind] ? rules[kind](&rule)
+                                                        : fgi_movement_shape(&rule));
     node->shape = rule.result;
     return node->op == OP_GRAD || is_known_to_fit(graph, node) ? FG_OK : check_result(&rule);
 }
