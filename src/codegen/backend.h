@@ -14,6 +14,9 @@ struct Backend {
     Costs costs;
     DomainPreferences domains;
 
+    /* NULL where fusing is not reviewed by it. */
+    Estimate (*estimate)(Arena *arena, const Kernel *kernel, const Target *target);
+
     /* The schedules, which build the loop IR. */
     Routine *(*schedule)(Arena *arena, const Kernel *kernel, const Target *target);
     Routines (*scatter)(Arena *arena, const Scatter *scatter, const Target *target, bool wide);

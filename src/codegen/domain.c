@@ -260,6 +260,35 @@ static Kernel *unroll_neighbours(Arena *arena, const KernelSource *source, Kerne
     return rows;
 }
 
+/* The accesses that go lane by lane, whatever their size. */
+static int count_untiled(Arena *arena, const Kernel *kernel) {
+    const LaneFacts *facts = fgi_lane_facts(arena, kernel, AXIS_INNER, ENDLESS_LANES);
+    const bool *tiled = fgi_tiled_loads(arena, kernel);
+    int count = 0;
+    for (int value = 0; value < kernel->code.count; value++) {
+        const Instruction *at = &kernel->code.items[value];
+        count += (at->code == CODE_LOAD || at->code == CODE_STORE) && !tiled[value] &&
+                 facts[at->arguments[0]].spread >= SPREAD_STRIDED;
+    }
+    return count;
+}
+
+/* A tile's rows end where its other accesses jump. */
+static Kernel *cut_tiles(Arena *arena, const KernelSource *source, Kernel *kernel) {
+    const int untiled = count_untiled(arena, kernel);
+    const int64_t run = untiled ? shortest_run(kernel, AXIS_INNER) : 0;
+    if (!run) {
+        return kernel;
+    }
+    Sizes *sizes = sizes_of(source);
+    const int64_t *extents = kernel->domain.extents;
+    const Shape cut =
+        EXTENTS(extents[AXIS_MIDDLE - 1], fgi_size_div(sizes, extents[AXIS_INNER], run),
+                extents[AXIS_MIDDLE], run);
+    Kernel *other = fgi_lower(arena, source, fgi_domain(sizes, FORM_TILED, cut));
+    return count_untiled(arena, other) < untiled ? other : kernel;
+}
+
 static Kernel *choose_pointwise(Arena *arena, const KernelSource *source,
                                 DomainPreferences preferences) {
     const int64_t count = source->group->count;
@@ -272,6 +301,9 @@ static Kernel *choose_pointwise(Arena *arena, const KernelSource *source,
         }
     }
     Kernel *other = try_tiles(arena, source, flat);
+    if (other && preferences.cuts_rows) {
+        return cut_tiles(arena, source, other);
+    }
     if (!other && preferences.unrolls_short_axes) {
         other = unroll_pointwise(arena, source, flat);
     }

@@ -17,9 +17,11 @@ enum { ON_INNER = 1 << AXIS_INNER, ON_MIDDLE = 1 << AXIS_MIDDLE };
  * ones: they are parallel, and the blocks share them out. */
 typedef enum Form {
     FORM_POINTWISE, /* the inner axis is parallel */
-    FORM_TILED,     /* so is the middle one, and some loads are contiguous along it */
-    FORM_ROW,       /* the inner axis is reduced */
-    FORM_COLUMN     /* the middle axis is reduced */
+    /* So is the middle one, and some loads are contiguous along it. Of four axes, the second counts
+     * between the middle and the inner one in the elements' order. */
+    FORM_TILED,
+    FORM_ROW,   /* the inner axis is reduced */
+    FORM_COLUMN /* the middle axis is reduced */
 } Form;
 
 typedef struct Domain {
@@ -305,6 +307,13 @@ const bool *fgi_carried(Arena *arena, const Kernel *kernel, int least_cost);
 /* Roughly the machine instructions for one point of the domain. */
 int fgi_instruction_cost(const Instruction *instruction);
 int fgi_kernel_cost(const Kernel *kernel);
+
+/* The time that a kernel is expected to take, and the part that is lost to idle lanes, index
+ * arithmetic and awkward accesses. */
+typedef struct Estimate {
+    double ns;
+    double wasted_ns;
+} Estimate;
 
 /* ---- Kernels as text (describe.c) ---- */
 

@@ -14,7 +14,10 @@ typedef struct Point {
 static const Index *position_along(Lowerer *lowerer, int last) {
     const Domain *domain = &lowerer->kernel->domain;
     const Index *position = fgi_index_constant(&lowerer->pool, 0);
-    for (int axis = fgi_first_axis(domain); axis <= last; axis++) {
+    const bool swaps = domain->form == FORM_TILED && domain->rank == 4;
+    for (int place = fgi_first_axis(domain); place <= last; place++) {
+        const bool swapped = swaps && (place == AXIS_MIDDLE || place == AXIS_MIDDLE - 1);
+        const int axis = swapped ? 2 * AXIS_MIDDLE - 1 - place : place;
         position = fgi_index_sum(&lowerer->pool, fgi_axis_index(lowerer, axis),
                                  domain->extents[axis], position);
     }

@@ -19,6 +19,7 @@ sources += files(
   'cpu/accesses.c',
   'cpu/backend.c',
   'cpu/chain.c',
+  'cpu/estimate.c',
   'cpu/finish.c',
   'cpu/forms.c',
   'cpu/inner_loop.c',

@@ -14,6 +14,7 @@ static const char *const root_reasons[] = {
     [ROOT_OPERAND] = "a product, scatter, scan or sort reads it from memory",
     [ROOT_CHEAPER] = "by the cost model that beats computing it for each use",
     [ROOT_ACROSS] = "a transpose would otherwise go an element at a time",
+    [ROOT_CUT] = "one kernel would have idle lanes or awkward accesses",
     [ROOT_SIZE] = "the expression would be too large",
     [ROOT_UNFUSED] = "it is an op's result",
 };
@@ -31,7 +32,8 @@ static const char *const boundary_reasons[] = {
     [BOUNDARY_ORDER] = "another kernel must run between the two",
     [BOUNDARY_PIECES] = "a long concat is written piece by piece",
     [BOUNDARY_OPAQUE] = "a product, scatter, scan or sort has loops of its own",
-    [BOUNDARY_SWEEP] = "one of the two gains by tiles or lanes that the other cannot use",
+    [BOUNDARY_SWEEP] = "one of the two gains by tiles that the other cannot use",
+    [BOUNDARY_CUT] = "by the cost model the two are quicker apart",
     [BOUNDARY_CHECK] = "every index is checked before a parameter is written",
     [BOUNDARY_BITS] = "a word of a bit mask is complete only after its kernel",
 };

@@ -38,6 +38,9 @@ fg_status fgi_run_pipeline(const SharedProgram *shared, Executable *executable, 
 /* Its stages. */
 fg_status fgi_run_stages(Compilation *c, int *compiler_runs, fg_error **error);
 
+/* Partitions again, with cuts, if some large kernels would be quicker apart (review.c). */
+void fgi_review_partition(Compilation *c);
+
 /* Has the inputs that the patterns name read in place, and gives back the graph if there are none.
  * The free strides are the sizes from number `first_dim` on (strided_inputs.c). */
 const Graph *fgi_view_strided_inputs(Arena *arena, const Graph *graph,

@@ -15,6 +15,7 @@ sources += files(
   'pipeline.c',
   'process.c',
   'report.c',
+  'review.c',
   'step_titles.c',
   'steps.c',
   'strided_inputs.c',

@@ -158,7 +158,7 @@ static fg_status run_pass(Compilation *c, const char *name, Pass pass, fg_error 
 
 static void partition(Compilation *c) {
     if (!c->partition || c->partition->graph != c->graph) {
-        c->partition = fgi_partition(c->arena, c->graph, &c->passes);
+        c->partition = fgi_partition(c->arena, c->graph, &c->passes, NULL);
     }
 }
 
@@ -218,6 +218,7 @@ static fg_status rewrite_graph(void *data, fg_error **error) {
     partition(c);
     FGI_TRY(advance(c, "mask_relus", fgi_mask_relus(c->arena, c->partition, &c->passes), error));
     partition(c);
+    fgi_review_partition(c);
     return FG_OK;
 }
 

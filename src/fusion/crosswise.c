@@ -80,8 +80,11 @@ const bool *fgi_find_reduced_transposes(Arena *arena, const Graph *graph,
             found = found ? found : FGI_NEW(arena, bool, graph->nodes.count);
             found[id] = true;
         }
-        const bool reduces = free && fgi_ops[node->op].shape_rule == SHAPE_REDUCE;
-        for (int i = 0; i < node->operand_count && !reduces; i++) {
+        const bool undoes =
+            node->op == OP_TRANSPOSE && grains[id] == 1 && is_across(grains[node->operands[0]]);
+        const bool takes_any_order =
+            free && (undoes || fgi_ops[node->op].shape_rule == SHAPE_REDUCE);
+        for (int i = 0; i < node->operand_count && !takes_any_order; i++) {
             needs_order[node->operands[i]] |=
                 needs_order[id] || !passes_on(graph, node, fgi_operand(graph, node, i));
         }
@@ -129,7 +132,16 @@ typedef struct Marker {
     Sweep *sweeps;
 } Marker;
 
+/* A value that is only widened is stored while it is narrow. */
 static void store(const Marker *marker, NodeId id) {
+    const Node *node = fgi_node(marker->graph, id);
+    if (node->op == OP_CAST && !marker->roots[id] &&
+        fgi_width(node->dtype) > fgi_width(fgi_operand(marker->graph, node, 0)->dtype)) {
+        store(marker, node->operands[0]);
+        marker->grains[id] = 1;
+        marker->sweeps[id] = SWEEP_ANY;
+        return;
+    }
     const NodeId stored = fgi_behind_views(marker->graph, id);
     marker->roots[stored] = marker->roots[stored] ? marker->roots[stored] : ROOT_ACROSS;
     marker->grains[stored] = marker->grains[id] = 1;

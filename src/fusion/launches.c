@@ -223,11 +223,12 @@ void fgi_order_launches(Arena *arena, Partition *partition, const PassContext *c
                           former.launch_of);
 }
 
-const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context) {
+const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context,
+                               const bool *cuts) {
     Partition *partition = FGI_NEW(arena, Partition, 1);
     bool *candidates = context->costs.many_core ? fgi_gpu_candidates(arena, graph, context) : NULL;
     do {
-        *partition = (Partition){.graph = graph, .candidates = candidates};
+        *partition = (Partition){.graph = graph, .cuts = cuts, .candidates = candidates};
         fgi_choose_roots(arena, partition, context);
         fgi_merge_roots(arena, partition, context);
         fgi_form_chains(arena, partition, context);

@@ -4,7 +4,8 @@
  * pass moves that transpose later, past each op that can work in any order of axes. It ends where
  * another transpose undoes it, as the next convolution's does.
  *
- * A transpose that only reductions read is moved in the same way, as far as their results. */
+ * A transpose that only reductions read is moved in the same way, as far as their results, and so
+ * is one that a later transpose undoes. */
 #include "fusion/crosswise.h"
 #include "fusion/rewriter.h"
 #include "graph/shorthand.h"

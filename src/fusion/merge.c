@@ -312,6 +312,9 @@ static Boundary join_loops(Merger *merger, Trial *trial) {
 static Boundary check_read(Merger *merger, const Trial *trial, const Read *read) {
     const Node *source = fgi_node(merger->partition->graph, read->source);
     const Group *merged = &trial->merged.group;
+    if (merger->partition->cuts && merger->partition->cuts[read->source]) {
+        return BOUNDARY_CUT;
+    }
     if (source->op == OP_PACK_BITS) {
         return BOUNDARY_BITS;
     }

@@ -2,6 +2,7 @@ sources += files(
   'chains.c',
   'convolutions.c',
   'crosswise.c',
+  'cuts.c',
   'exclusions.c',
   'expand.c',
   'fold.c',

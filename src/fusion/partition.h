@@ -28,6 +28,7 @@ typedef enum Root {
     ROOT_OPERAND,     /* one of those four needs it in memory */
     ROOT_CHEAPER,     /* storing it costs less than computing it again */
     ROOT_ACROSS,      /* a transpose in it, or in its reader, needs a kernel with tiles */
+    ROOT_CUT,         /* the kernel that it was in wasted more than the store costs */
     ROOT_SIZE,        /* the expression around it would be too large */
     ROOT_UNFUSED
 } Root;
@@ -46,6 +47,7 @@ typedef enum Boundary {
     BOUNDARY_CHECK,
     BOUNDARY_OPAQUE,
     BOUNDARY_SWEEP,
+    BOUNDARY_CUT,
     /* One for each Exclusion, in its order. */
     BOUNDARY_OPT_LEVEL,
     BOUNDARY_DISABLE_CLUSTER,
@@ -56,9 +58,8 @@ typedef enum Boundary {
 /* What the loops that compute a large value should be like on a CPU. */
 typedef enum Sweep {
     SWEEP_ANY,
-    SWEEP_ROWS,  /* its loads have guards, which tiles do not take */
-    SWEEP_TILES, /* its loads run across memory */
-    SWEEP_NARROW /* its elements are much narrower than its reader's */
+    SWEEP_ROWS, /* its loads have guards, which tiles do not take */
+    SWEEP_TILES /* its loads run across memory */
 } Sweep;
 
 /* One way in which a kernel reads a leaf or another kernel's root. */
@@ -121,6 +122,7 @@ typedef struct Group {
 
 typedef struct Partition {
     const Graph *graph;
+    const bool *cuts;  /* NULL, or for each node: it is a root that merges with no reader */
     const Root *roots; /* for each node */
     int *group_of;     /* for each root, else -1; any other groups that write it follow this one */
     bool *stored;      /* for each node: a root that is written to memory */
@@ -140,7 +142,8 @@ typedef struct Partition {
 } Partition;
 
 /* Runs the four steps below. */
-const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context);
+const Partition *fgi_partition(Arena *arena, const Graph *graph, const PassContext *context,
+                               const bool *cuts);
 
 void fgi_choose_roots(Arena *arena, Partition *partition, const PassContext *context);
 /* On a CPU, adds the roots that keep transposes out of the kernels that cannot have tiles. Gives

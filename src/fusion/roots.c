@@ -279,33 +279,6 @@ static bool is_cheaper_in_pieces(const Chooser *chooser, NodeId id) {
            wasted * costs->op_ns > node->operand_count * costs->launch_ns + bytes * costs->byte_ns;
 }
 
-/* Each load beneath such a gather would miss the cache by itself. */
-static bool gathers_many_loads(const Chooser *chooser, const Node *node) {
-    const Graph *graph = chooser->graph;
-    if (!gathers_lanes(chooser, node) || !fgi_gathers_most(graph, node)) {
-        return false;
-    }
-    const Node *table = fgi_operand(graph, node, 0);
-    return fgi_is_large(graph, table) && tree_as_operand(chooser, node->operands[0]).loads > 1;
-}
-
-/* A CPU's sum of 64 bits leaves the arithmetic on its narrow terms a fraction of their lanes. Gives
- * such terms, or NO_NODE. */
-static NodeId narrow_terms(const Chooser *chooser, const Node *node) {
-    const Graph *graph = chooser->graph;
-    const Node *cast = fgi_is_reduction(node) ? fgi_operand(graph, node, 0) : NULL;
-    if (!cast || cast->op != OP_CAST || chooser->context->costs.many_core ||
-        fgi_width(cast->dtype) < 8 || !fgi_is_large(graph, cast)) {
-        return NO_NODE;
-    }
-    const Node *terms = fgi_operand(graph, cast, 0);
-    const bool computed =
-        fgi_ops[terms->op].shape_rule == SHAPE_ELEMENTWISE && terms->op != OP_CAST;
-    return computed && fgi_is_integer(terms->dtype) && fgi_width(terms->dtype) <= 2
-               ? cast->operands[0]
-               : NO_NODE;
-}
-
 void fgi_choose_roots(Arena *arena, Partition *partition, const PassContext *context) {
     const Graph *graph = partition->graph;
     Arena *scratch = fgi_arena_child(arena);
@@ -317,6 +290,11 @@ void fgi_choose_roots(Arena *arena, Partition *partition, const PassContext *con
                        FGI_NEW(scratch, uint8_t, graph->nodes.count),
                        partition->candidates};
     mark_required(&chooser);
+    for (NodeId id = 0; partition->cuts && id < graph->nodes.count; id++) {
+        if (partition->cuts[id]) {
+            require_root(&chooser, id, ROOT_CUT);
+        }
+    }
     /* Which operands are staged depends on the roots, and which roots pay on what is stored. */
     const bool stages = context->costs.chains && context->fuse;
     fgi_find_what_nodes_follow(&chooser);
@@ -333,22 +311,12 @@ void fgi_choose_roots(Arena *arena, Partition *partition, const PassContext *con
             fgi_mark_windowed(&chooser, fgi_node(graph, id));
         }
     }
-    Sweep *sweeps = fgi_store_crosswise(arena, graph, context, chooser.roots);
-    for (NodeId id = 0; id < graph->nodes.count; id++) {
-        const NodeId terms = narrow_terms(&chooser, fgi_node(graph, id));
-        if (terms != NO_NODE) {
-            require_root(&chooser, terms, ROOT_CHEAPER);
-            sweeps[terms] = sweeps[terms] == SWEEP_TILES ? SWEEP_TILES : SWEEP_NARROW;
-        }
-    }
-    partition->sweeps = sweeps;
+    partition->sweeps = fgi_store_crosswise(arena, graph, context, chooser.roots);
     measure_demand(&chooser);
     for (NodeId id = 0; id < graph->nodes.count; id++) {
         const Node *node = fgi_node(graph, id);
         if (node->op == OP_CONCAT && is_cheaper_in_pieces(&chooser, id)) {
             chooser.roots[id] = ROOT_PIECES;
-        } else if (gathers_many_loads(&chooser, node)) {
-            require_root(&chooser, fgi_behind_views(graph, node->operands[0]), ROOT_CHEAPER);
         }
         if (fgi_ops[node->op].shape_rule == SHAPE_LEAF || fgi_is_assembled(chooser.roots[id])) {
             continue;

@@ -13,14 +13,16 @@ static const Expr *address(const Cpu *cpu, const Instruction *at) {
     return fgi_infix(b, LOOP_ADD, b->pointers[at->pointer], b->values[at->arguments[0]]);
 }
 
-/* The stride of an access that takes one of a few interleaved streams, or 0. */
-static int period_of(const Cpu *cpu, const Instruction *at) {
-    const LaneFacts facts = cpu->b->facts[at->arguments[0]];
-    if (facts.spread != SPREAD_STRIDED || facts.falling || cpu->masked) {
+int fgi_cpu_period(const Kernel *kernel, LaneFacts offset) {
+    if (offset.spread != SPREAD_STRIDED || offset.falling) {
         return 0;
     }
-    const Instruction *stride = fgi_instruction(cpu->b, facts.stride);
+    const Instruction *stride = &kernel->code.items[offset.stride];
     return !stride->dynamic && stride->bits <= LONGEST_PERIOD ? (int)stride->bits : 0;
+}
+
+static int period_of(const Cpu *cpu, const Instruction *at) {
+    return cpu->masked ? 0 : fgi_cpu_period(cpu->b->kernel, cpu->b->facts[at->arguments[0]]);
 }
 
 /* ---- Loads ---- */
@@ -69,6 +71,10 @@ static const Expr *load_strided(const Cpu *cpu, const Instruction *at, const Exp
     return EXPR(b, LOAD_STRIDED, type, from, stride);
 }
 
+static const Expr *any_lane(LoopBuilder *b, const Expr *mask) {
+    return fgi_formula(b, "%p != 0", EXPR(b, LANE_BITS, fgi_scalar(FG_U32), mask));
+}
+
 static const Expr *load(const Cpu *cpu, const Instruction *at, int guard) {
     LoopBuilder *b = cpu->b;
     const Type type = fgi_cpu_type(cpu, at->dtype);
@@ -77,8 +83,12 @@ static const Expr *load(const Cpu *cpu, const Instruction *at, int guard) {
     const Expr *mask = fgi_cpu_allowed_lanes(cpu, guard);
     if (fgi_spread(b, offset) == SPREAD_UNIT) {
         const LoopOp masked = fgi_width(at->dtype) == 4 ? LOOP_LOAD_WORDS_WHERE : LOOP_LOAD_WHERE;
-        return mask ? fgi_expr(b, masked, type, OPERANDS(address(cpu, at), mask))
-                    : EXPR(b, LOAD, type, address(cpu, at));
+        if (!mask) {
+            return EXPR(b, LOAD, type, address(cpu, at));
+        }
+        /* A masked load is very slow if its address lies in a page that is not mapped. */
+        const Expr *some = fgi_expr(b, masked, type, OPERANDS(address(cpu, at), mask));
+        return guard == NO_VALUE ? some : fgi_or_zeros(b, any_lane(b, mask), some);
     }
     if (fgi_spread(b, offset) == SPREAD_STRIDED) {
         return load_strided(cpu, at, mask);
@@ -88,8 +98,7 @@ static const Expr *load(const Cpu *cpu, const Instruction *at, int guard) {
         if (guard == NO_VALUE) {
             return same;
         }
-        const Expr *any = fgi_formula(b, "%p != 0", EXPR(b, LANE_BITS, fgi_scalar(FG_U32), mask));
-        return COMPUTE(b, OP_WHERE, type, mask, fgi_or_zeros(b, any, same),
+        return COMPUTE(b, OP_WHERE, type, mask, fgi_or_zeros(b, any_lane(b, mask), same),
                        fgi_leaf(b, LOOP_ZEROS, type, 0));
     }
     const Expr *offsets = fgi_cpu_indices(cpu, offset, FG_DTYPE_INVALID);

@@ -56,6 +56,7 @@ const Backend fgi_cpu_backend = {
     /* Round figures for a core with AVX2. */
     .costs = {.launch_ns = 5000, .byte_ns = 0.05, .op_ns = 0.05, .chains = true},
     .domains = {.cuts_rows = true, .unrolls_short_axes = true},
+    .estimate = fgi_cpu_estimate,
     .schedule = fgi_cpu_routine,
     .scatter = fgi_cpu_scatter,
     .scan = &fgi_cpu_scan,

@@ -299,7 +299,7 @@ static void build_row_pass(Cpu *cpu, int pass, const int *first_passes) {
     Iteration iteration = {.ends = fgi_pass_ends(b, pass),
                            .saved = declare_carried(cpu, pass, first_passes),
                            .start = on_stack ? fgi_number(b, 0) : NULL,
-                           .prefetch = schedule->streaming && fgi_pass_count(b->kernel) > 1,
+                           .prefetch = schedule->prefetches,
                            .pass = pass};
     const Expr *end = fgi_end(b, AXIS_INNER);
     int run = SUM_RUN * MOST_COPIES * b->lanes;

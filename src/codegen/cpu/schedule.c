@@ -105,6 +105,10 @@ static int find_spill(Arena *arena, const Kernel *kernel, const CpuSchedule *sch
 }
 
 static void schedule_row(Arena *arena, const Kernel *kernel, CpuSchedule *schedule) {
+    schedule->prefetches =
+        fgi_pass_count(kernel) > 1 && !kernel->is_stage &&
+        (schedule->streaming ||
+         fgi_size_at_most(kernel->domain.sizes, MANY_POINTS, fgi_points(&kernel->domain)));
     schedule->carried = fgi_carried(arena, kernel, CARRIED_COST);
     const int64_t count = fgi_count_marked(kernel, schedule->carried);
     const int64_t room =

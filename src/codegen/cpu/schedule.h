@@ -22,6 +22,7 @@ typedef struct CpuSchedule {
     int tile_rows;     /* tiled: a block's stretch of the middle axis */
     const bool *tiled; /* tiled: for each instruction, whether it is a load through a tile */
 
+    bool prefetches;     /* row: the next one is fetched during the passes over this one */
     bool resident;       /* row: values are kept from pass to pass */
     const bool *carried; /* row: for each instruction, whether it is such a value */
     int slots;           /* row: the vectors that the stack holds of each */
@@ -33,6 +34,7 @@ enum { FAMILY_BASE = 16 };
 
 CpuSchedule fgi_cpu_schedule(Arena *arena, const Kernel *kernel, const Target *target);
 Routine *fgi_cpu_routine(Arena *arena, const Kernel *kernel, const Target *target);
+Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *target);
 Routines fgi_cpu_scatter(Arena *arena, const Scatter *scatter, const Target *target, bool wide);
 extern const AxisSchedule fgi_cpu_scan;
 extern const AxisSchedule fgi_cpu_sort;
@@ -75,6 +77,8 @@ const Expr *fgi_cpu_indices(const Cpu *cpu, int index, fg_dtype dtype);
 const Expr *fgi_cpu_stride(const Cpu *cpu, int index);
 /* The lanes that an access with this guard may touch, or NULL for all. */
 const Expr *fgi_cpu_allowed_lanes(const Cpu *cpu, int guard);
+/* The stride of an access that takes one of a few interleaved streams, or 0. */
+int fgi_cpu_period(const Kernel *kernel, LaneFacts offset);
 const Expr *fgi_cpu_load(const Cpu *cpu, int value);
 /* Stores that interleave are all made with the last of them. */
 void fgi_cpu_store(const Cpu *cpu, int value);

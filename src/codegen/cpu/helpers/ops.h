@@ -129,13 +129,17 @@
 #define fg_minimum_integer(a, b) fg_blend((a) < (b), a, b)
 
 /* gcc does not find these instructions itself. */
-#if defined(__AVX2__) && LANES == 8 && !defined(__clang__)
+#if defined(__AVX512F__) && LANES == 16 && !defined(__clang__)
+#define fg_maximum_i32(a, b) __builtin_ia32_pmaxsd512_mask(a, b, (vi32){0}, -1)
+#elif defined(__AVX2__) && LANES == 8 && !defined(__clang__)
 #define fg_maximum_i32(a, b) __builtin_ia32_pmaxsd256(a, b)
 #else
 #define fg_maximum_i32(a, b) fg_maximum_integer(a, b)
 #endif
 
-#if defined(__AVX2__) && LANES == 8 && !defined(__clang__)
+#if defined(__AVX512F__) && LANES == 16 && !defined(__clang__)
+#define fg_minimum_i32(a, b) __builtin_ia32_pminsd512_mask(a, b, (vi32){0}, -1)
+#elif defined(__AVX2__) && LANES == 8 && !defined(__clang__)
 #define fg_minimum_i32(a, b) __builtin_ia32_pminsd256(a, b)
 #else
 #define fg_minimum_i32(a, b) fg_minimum_integer(a, b)
