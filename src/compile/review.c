@@ -1,8 +1,8 @@
 /* Reviews a partition by the kernels that it lowers to.
  *
  * One awkward access slows all the work that is fused with it, and only the loops show which
- * accesses are awkward. A large kernel that wastes much is therefore cut at all its joints. If the
- * back end estimates that to be quicker, each cut that can be spared is then undone. */
+ * accesses are awkward. A large kernel that wastes much is therefore cut at all its joints. Each
+ * cut that can be spared is then undone, and the rest are kept if the back end estimates a gain. */
 #include "compile/compilation.h"
 
 #include "fusion/cuts.h"
@@ -13,12 +13,15 @@ enum { FEWEST_POINTS = 1 << 18, MOST_ROUNDS = 8 };
 /* The share of a kernel's time that must be waste, and the share that a change must save. */
 static const double LEAST_WASTE = 0.25;
 static const double LEAST_GAIN = 0.04;
+/* Sparing cuts does not make up for more than this. */
+static const double MOST_FIRST_LOSS = 1.5;
 
 /* Groups that compute some of the same nodes, and so are cut together. */
 typedef struct Region {
     NodeId joined_to; /* itself, if it stands for its region */
     bool on_trial;
     IntList joints;
+    double uncut_ns;
     double best_ns;
     double trial_ns;
 } Region;
@@ -116,22 +119,30 @@ static bool has_gained(Region *region) {
     return gained;
 }
 
-/* Gives whether any region keeps its cuts. */
-static bool cut_all_joints(const Review *review) {
+static void cut_all_joints(const Review *review) {
     const int count = review->c->graph->nodes.count;
     time_regions(review, review->c->partition);
     for (NodeId id = 0; id < count; id++) {
-        review->regions[id].best_ns = review->regions[id].trial_ns;
+        review->regions[id].uncut_ns = review->regions[id].trial_ns;
     }
     try_cuts(review);
-    bool any = false;
     for (NodeId id = 0; id < count; id++) {
         Region *region = &review->regions[id];
-        region->on_trial = region->on_trial && has_gained(region);
+        region->best_ns = region->trial_ns;
+        region->on_trial &= region->best_ns < MOST_FIRST_LOSS * region->uncut_ns;
+    }
+}
+
+/* Gives whether any are left. */
+static bool drop_losing_cuts(const Review *review) {
+    bool any = false;
+    for (NodeId id = 0; id < review->c->graph->nodes.count; id++) {
+        const Region *region = &review->regions[id];
+        const bool gains = region->best_ns < (1 - LEAST_GAIN) * region->uncut_ns;
         for (int i = 0; i < region->joints.count; i++) {
-            review->cuts[region->joints.items[i]] = region->on_trial;
+            review->cuts[region->joints.items[i]] &= gains;
+            any |= review->cuts[region->joints.items[i]];
         }
-        any |= region->on_trial;
     }
     return any;
 }
@@ -176,10 +187,13 @@ void fgi_review_partition(Compilation *c) {
         review.locations[id] = (Location){id, 16};
         review.regions[id].joined_to = id;
     }
-    if (find_regions(&review, c->partition) && cut_all_joints(&review)) {
+    if (find_regions(&review, c->partition)) {
+        cut_all_joints(&review);
         for (int round = 0; round < MOST_ROUNDS && spare_cut(&review, round);) {
             round++;
         }
+    }
+    if (drop_losing_cuts(&review)) {
         c->partition = fgi_partition(c->arena, c->graph, &c->passes, review.cuts);
     }
     fgi_arena_free(arena);

@@ -8,18 +8,48 @@
 static const double OP = 0.25; /* on one vector */
 static const double SCALAR_OP = 0.1;
 static const double LANE_LOAD = 0.7;
+static const double DISTANT_LANE_LOAD = 4;
 static const double LANE_STORE = 1.2;
 static const double TILED_BYTE = 0.08;
 static const double ROW = 1.5;
+static const double JUMP = 9; /* to a row that does not follow the last */
 static const double BYTE = 0.06;
 static const double MISS = 60;
+/* A long chain of ops waits for itself if a row has no other vector to work on. */
+static const double LONE_VECTOR_DELAY = 1.5;
+enum { LONG_CHAIN = 16, CACHE_LINE = 64 };
 enum { DIVISION_COST = 8, GUARD_COST = 4, CACHED_BYTES = 1 << 20, PREFETCHED_BYTES = 256 };
 
 typedef struct Estimator {
     const Kernel *kernel;
     const CpuSchedule *schedule;
     const LaneFacts *facts;
+    double vectors; /* in a row */
 } Estimator;
+
+/* How far an access mostly moves with one step along an axis, or 0 if that is not plain to see. */
+static double step_bytes(const Estimator *e, const Instruction *at, int axis) {
+    for (int i = 0; i < at->offset->term_count; i++) {
+        const Term term = at->offset->terms[i];
+        const Atom *atom = term.atom;
+        if (atom->kind == ATOM_REMAINDER && atom->of->term_count == 1 &&
+            atom->of->terms[0].factor == 1) {
+            atom = atom->of->terms[0].atom;
+        }
+        if (atom->kind == ATOM_AXIS && atom->number == axis) {
+            return fabs((double)fgi_size_estimate(e->kernel->domain.sizes, term.factor)) *
+                   fgi_width(at->dtype);
+        }
+    }
+    return 0;
+}
+
+static bool jumps_between_rows(const Estimator *e, int value) {
+    const Instruction *at = &e->kernel->code.items[value];
+    return at->large && e->facts[at->arguments[0]].spread == SPREAD_UNIT &&
+           step_bytes(e, at, AXIS_INNER - 1) >
+               e->vectors * e->schedule->lanes * fgi_width(at->dtype) + CACHE_LINE;
+}
 
 static double access_ns(const Estimator *e, int value) {
     const Instruction *at = &e->kernel->code.items[value];
@@ -37,7 +67,9 @@ static double access_ns(const Estimator *e, int value) {
     }
     const bool reverses = offset.spread == SPREAD_STRIDED && offset.stride == NO_VALUE && loads;
     const int period = reverses ? 1 : fgi_cpu_period(e->kernel, offset);
-    return base + (period ? period * OP : lanes * (loads ? LANE_LOAD : LANE_STORE));
+    const bool distant = step_bytes(e, at, AXIS_INNER) > 4 * CACHE_LINE;
+    const double lane = !loads ? LANE_STORE : distant ? DISTANT_LANE_LOAD : LANE_LOAD;
+    return base + (period ? period * OP : lanes * lane);
 }
 
 static double instruction_ns(const Estimator *e, int value) {
@@ -46,7 +78,8 @@ static double instruction_ns(const Estimator *e, int value) {
         return access_ns(e, value);
     }
     if (at->dtype != FG_DTYPE_INVALID) {
-        return OP * fgi_instruction_cost(at);
+        const int cost = fgi_instruction_cost(at);
+        return OP * cost * (cost >= LONG_CHAIN && e->vectors < 2 ? LONE_VECTOR_DELAY : 1);
     }
     const bool divides = at->code == CODE_DIV || at->code == CODE_MOD || at->code == CODE_POSITION;
     return (e->facts[value].spread == SPREAD_VARYING ? 2 * OP : SCALAR_OP) *
@@ -85,12 +118,12 @@ static double traffic_ns(const Kernel *kernel) {
 
 Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *target) {
     const CpuSchedule schedule = fgi_cpu_schedule(arena, kernel, target);
-    const Estimator e = {kernel, &schedule,
-                         fgi_lane_facts(arena, kernel, AXIS_INNER, schedule.lanes)};
     const Domain *domain = &kernel->domain;
     const double inner = (double)fgi_size_estimate(domain->sizes, domain->extents[AXIS_INNER]);
     const double rows = (double)fgi_size_estimate(domain->sizes, fgi_points(domain)) / inner;
     const double vectors = ceil(inner / schedule.lanes);
+    const Estimator e = {kernel, &schedule,
+                         fgi_lane_facts(arena, kernel, AXIS_INNER, schedule.lanes), vectors};
     double row_ns = ROW;
     double useful_ns = 0; /* of a row whose ops each had full vectors of their own type */
     for (int value = 0; value < kernel->code.count; value++) {
@@ -98,7 +131,8 @@ Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *targ
         const bool reduces = at->code == CODE_REDUCE;
         const bool once_a_column = domain->form == FORM_COLUMN && !(at->axes & ON_MIDDLE);
         if (reduces || (at->axes & ON_INNER && !once_a_column)) {
-            row_ns += vectors * instruction_ns(&e, value);
+            row_ns +=
+                vectors * instruction_ns(&e, value) + (jumps_between_rows(&e, value) ? JUMP : 0);
             useful_ns += at->dtype == FG_DTYPE_INVALID
                              ? 0
                              : inner * fgi_width(at->dtype) / target->vector_bytes * OP *

@@ -111,32 +111,34 @@ static NodeId first_position(Builder *b, Op extreme, NodeId keys, int axis) {
     return reduce_over(b, OP_REDUCE_MIN, where(b, found, position, beyond), axes);
 }
 
-/* A line that is too long for the caches is read once, for the extreme of each chunk. Only the
+/* A line that is too long for the first cache is read once, for the extreme of each chunk. Only the
  * winning chunk is read again. `keys` has three axes, and the lines run along the second. */
 static NodeId first_position_by_chunks(Builder *b, Op extreme, NodeId keys) {
-    enum { CHUNK = 1024 };
+    enum { LONG_LINE = 1 << 16 };
     const int64_t outer = extent_of(b, keys, 0);
     const int64_t length = extent_of(b, keys, 1);
     const int64_t inner = extent_of(b, keys, 2);
-    const fg_dtype dtype = position_type(b, size_add(b, length, CHUNK));
-    const Attribute cut[MAX_ATTRIBUTES] = {list_attribute(INTS(1)), fgi_int_attribute(CHUNK)};
+    const int size = fgi_size_below(sizes_of(b), length, LONG_LINE) ? 128 : 1024;
+    const fg_dtype dtype = position_type(b, size_add(b, length, size));
+    const Attribute cut[MAX_ATTRIBUTES] = {list_attribute(INTS(1)), fgi_int_attribute(size)};
     const NodeId extremes =
         fgi_add_op(b, extreme == OP_REDUCE_MAX ? OP_PARTIAL_MAX : OP_PARTIAL_MIN, 1, &keys, cut);
     const NodeId chunk = cast(b, first_position(b, extreme, extremes, 0), dtype);
-    const NodeId start = reshape(b, with_whole(b, OP_MUL, chunk, CHUNK), SHAPE(outer, 1, inner));
-    const NodeId places = binary(b, OP_ADD, start, iota(b, SHAPE(outer, CHUNK, inner), 1, dtype));
+    const NodeId start = reshape(b, with_whole(b, OP_MUL, chunk, size), SHAPE(outer, 1, inner));
+    const NodeId places = binary(b, OP_ADD, start, iota(b, SHAPE(outer, size, inner), 1, dtype));
     const NodeId within = with_size(b, OP_MINIMUM, places, size_sub(b, length, 1));
     const NodeId winners = fgi_read_at(b, keys, fgi_element_address(b, keys, within, 1));
     return binary(b, OP_ADD, start, cast(b, first_position(b, extreme, winners, 1), dtype));
 }
 
 NodeId fgi_expand_arg_extreme(Builder *b, const Node *node, const NodeId *x) {
-    enum { LONGEST_READ_TWICE = 1 << 16 };
+    enum { MOST_BYTES_READ_TWICE = 1 << 15 };
     const NodeId keys = type_of(b, x[0]) == FG_BOOL ? cast(b, x[0], FG_U8) : x[0];
     const int axis = __builtin_ctz(fgi_reduced_axes(b->graph, node));
     const Op extreme = node->op == OP_ARGMAX ? OP_REDUCE_MAX : OP_REDUCE_MIN;
     const int64_t length = extent_of(b, keys, axis);
-    if (fgi_size_at_most(sizes_of(b), length, LONGEST_READ_TWICE)) {
+    if (fgi_size_at_most(sizes_of(b), length,
+                         MOST_BYTES_READ_TWICE / fgi_width(type_of(b, keys)))) {
         return first_position(b, extreme, keys, axis);
     }
     const Shape lines = SHAPE(elements_between(b, shape_of(b, keys), 0, axis), length,
