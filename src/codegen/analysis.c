@@ -188,6 +188,7 @@ const bool *fgi_carried(Arena *arena, const Kernel *kernel, int least_cost) {
     const Instruction *code = kernel->code.items;
     const unsigned reduced = kernel->domain.reducing;
     const int *first = fgi_first_passes(arena, kernel);
+    const LaneFacts *facts = fgi_lane_facts(arena, kernel, AXIS_INNER, ENDLESS_LANES);
     bool *carried = FGI_NEW(arena, bool, kernel->code.count);
     int *costs = FGI_NEW(arena, int, kernel->code.count); /* from the loads, up to least_cost */
     for (int value = 0; value < kernel->code.count; value++) {
@@ -195,9 +196,11 @@ const bool *fgi_carried(Arena *arena, const Kernel *kernel, int least_cost) {
                             fgi_is_half(code[value].dtype);
         const int guard = code[value].code == CODE_LOAD ? code[value].arguments[1] : NO_VALUE;
         const bool masked = guard != NO_VALUE && code[guard].axes & reduced;
-        costs[value] = rounds   ? HALF_ROUNDING_COST
-                       : masked ? least_cost
-                                : fgi_instruction_cost(&code[value]);
+        const bool scattered = code[value].code == CODE_LOAD && reduced == ON_INNER &&
+                               facts[code[value].arguments[0]].spread >= SPREAD_STRIDED;
+        costs[value] = rounds                ? HALF_ROUNDING_COST
+                       : masked || scattered ? least_cost
+                                             : fgi_instruction_cost(&code[value]);
         for (int i = 0; i < MAX_ARGUMENTS; i++) {
             const int argument = code[value].arguments[i];
             if (argument == NO_VALUE || !(code[argument].axes & reduced)) {

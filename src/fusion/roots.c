@@ -248,7 +248,7 @@ static bool is_cheaper_stored(const Chooser *chooser, NodeId id) {
 /* A concat that selects computes every operand at every element. In pieces it computes one, but
  * must be stored. A CPU unrolls short rows, and so finds the operand as it compiles. */
 static bool is_cheaper_in_pieces(const Chooser *chooser, NodeId id) {
-    enum { FEWEST_ELEMENTS = 1 << 18, RAGGED_LOAD_COST = 3 };
+    enum { FEWEST_ELEMENTS = 1 << 18, RAGGED_LOAD_COST = 3, CACHE_LINE = 64 };
     const Graph *graph = chooser->graph;
     const Costs *costs = &chooser->context->costs;
     const Node *node = fgi_node(graph, id);
@@ -274,7 +274,13 @@ static bool is_cheaper_in_pieces(const Chooser *chooser, NodeId id) {
         wasted += (tree.cost + tree.loads * (masks ? masked_cost : 1)) *
                   (count - (double)fgi_estimate_count(graph, operand));
     }
-    const double bytes = chooser->roots[id] ? 0 : 2 * (double)fgi_estimate_bytes(graph, node);
+    /* Each run of a piece shares the cache lines at its ends, which are read and written again. */
+    const double runs =
+        (double)fgi_size_estimate(graph->sizes,
+                                  fgi_elements_between(graph->sizes, node->shape, 0, axis)) *
+        node->operand_count;
+    const double bytes = (chooser->roots[id] ? 0 : 2 * (double)fgi_estimate_bytes(graph, node)) +
+                         (costs->many_core ? 0 : runs * 2 * CACHE_LINE);
     return wasted > HIDDEN_COST * count &&
            wasted * costs->op_ns > node->operand_count * costs->launch_ns + bytes * costs->byte_ns;
 }

@@ -12,7 +12,7 @@ static const double DISTANT_LANE_LOAD = 4;
 static const double LANE_STORE = 1.2;
 static const double TILED_BYTE = 0.08;
 static const double ROW = 1.5;
-static const double JUMP = 9; /* to a row that does not follow the last */
+static const double JUMP = 9;
 static const double BYTE = 0.06;
 static const double MISS = 60;
 /* A long chain of ops waits for itself if a row has no other vector to work on. */
@@ -44,11 +44,15 @@ static double step_bytes(const Estimator *e, const Instruction *at, int axis) {
     return 0;
 }
 
-static bool jumps_between_rows(const Estimator *e, int value) {
+/* A row that does not follow the last is not prefetched, and is read before it is written. */
+static double jump_ns(const Estimator *e, int value) {
     const Instruction *at = &e->kernel->code.items[value];
-    return at->large && e->facts[at->arguments[0]].spread == SPREAD_UNIT &&
-           step_bytes(e, at, AXIS_INNER - 1) >
-               e->vectors * e->schedule->lanes * fgi_width(at->dtype) + CACHE_LINE;
+    if (!at->large || e->facts[at->arguments[0]].spread != SPREAD_UNIT) {
+        return 0;
+    }
+    const double row = e->vectors * e->schedule->lanes * fgi_width(at->dtype);
+    const double rewritten = at->code == CODE_STORE ? 2 * fmin(row, PREFETCHED_BYTES) * BYTE : 0;
+    return step_bytes(e, at, AXIS_INNER - 1) > row + CACHE_LINE ? JUMP + rewritten : 0;
 }
 
 static double access_ns(const Estimator *e, int value) {
@@ -131,8 +135,7 @@ Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *targ
         const bool reduces = at->code == CODE_REDUCE;
         const bool once_a_column = domain->form == FORM_COLUMN && !(at->axes & ON_MIDDLE);
         if (reduces || (at->axes & ON_INNER && !once_a_column)) {
-            row_ns +=
-                vectors * instruction_ns(&e, value) + (jumps_between_rows(&e, value) ? JUMP : 0);
+            row_ns += vectors * instruction_ns(&e, value) + jump_ns(&e, value);
             useful_ns += at->dtype == FG_DTYPE_INVALID
                              ? 0
                              : inner * fgi_width(at->dtype) / target->vector_bytes * OP *
