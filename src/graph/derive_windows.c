@@ -177,6 +177,10 @@ static void give_to_channels(Backward *back, int index, NodeId sums) {
     }
 }
 
+static NodeId times_if_used(Backward *back, NodeId dy, NodeId slope) {
+    return where_used(back, dy, times(&back->builder, dy, slope));
+}
+
 /* One pass finds both sums, and a second the gradient of x. The statistics are written as the
  * forward pass has them, which therefore supplies them. */
 void fgi_derive_batch_norm(Backward *back) {
@@ -194,24 +198,28 @@ void fgi_derive_batch_norm(Backward *back) {
         const NodeId share = with_size(b, OP_DIV, fgi_along_axis(b, dy, axis, rank), count);
         if (wants(back, X)) {
             fgi_backward_give(back, X,
-                              back->node.result == 1 ? broadcast(b, share, shape_of(b, x))
-                                                     : times(b, centred, scaled(b, share, 2)));
+                              back->node.result == 1
+                                  ? broadcast(b, share, shape_of(b, x))
+                                  : times_if_used(back, scaled(b, share, 2), centred));
         }
         return;
     }
     const NodeId scale =
         fgi_inverse_deviation(b, moments.variance, back->node.attributes[NORM_EPS].number.real);
     const NodeId total = reduce(b, OP_REDUCE_SUM, dy, axes, true);
-    const NodeId along =
-        times(b, reduce(b, OP_REDUCE_SUM, times(b, dy, centred), axes, true), scale);
+    const NodeId terms = times_if_used(back, dy, centred);
+    const NodeId along = times_if_used(back, reduce(b, OP_REDUCE_SUM, terms, axes, true), scale);
     give_to_channels(back, WEIGHT, along);
     give_to_channels(back, BIAS, total);
     if (wants(back, X)) {
         const NodeId weight = fgi_along_axis(b, fgi_backward_operand(back, WEIGHT), axis, rank);
-        const NodeId slope = stored(b, with_size(b, OP_DIV, times(b, along, scale), count));
+        const NodeId slope =
+            stored(b, with_size(b, OP_DIV, times_if_used(back, along, scale), count));
         const NodeId level = binary(b, OP_SUB, dy, stored(b, with_size(b, OP_DIV, total, count)));
-        fgi_backward_give(back, X,
-                          times(b, binary(b, OP_SUB, level, times(b, centred, slope)),
-                                stored(b, times(b, weight, scale))));
+        const NodeId dx = times(b, binary(b, OP_SUB, level, times(b, centred, slope)),
+                                stored(b, times(b, weight, scale)));
+        /* Both are 0 in a channel that the loss leaves out, so one select serves two products. */
+        const NodeId use = binary(b, OP_ADD, unary(b, OP_ABS, level), unary(b, OP_ABS, slope));
+        fgi_backward_give(back, X, where_used(back, use, dx));
     }
 }

@@ -59,6 +59,14 @@ static const Edge edges[] = {
      "a f32[2,2] -inf -inf 1 1; b f32[2] 1; c bool[2,1] 0 1",
      OF_A_AND_B("where(c, add(add(softmax(a), log_softmax(a)), rms_norm(a, b, eps=0)), 0)"),
      "da f32[2,2] 0; db f32[2] 1"},
+    {"only_a_taken_channel_of_a_batch_norm_gives_nan",
+     "x f32[2,6] nan inf 1 1 nan 1 1 2 3 3 3 3; a f32[6] 1 1 nan 2 1 nan; b f32[6] 0; "
+     "c bool[6] 0 0 0 1 1 1; w f32[2,1] 1 4",
+     "y, mean, variance = batch_norm_training(x, a, b, eps=3)\n"
+     "all = add(mul(y, w), add(mean, variance))\n"
+     "dx, da, db = grad(reduce_sum(where(c, all, 0)), x, a, b)\noutput dx, da, db",
+     "dx f32[2,6] 0 0 0 -2.125 nan nan 0 0 0 4.125 nan nan; da f32[6] 0 0 0 1.5 nan 1.5; "
+     "db f32[6] 0 0 0 5 5 5"},
     {"an_untaken_row_of_a_product_gives_no_nan", "a f32[2,1] -1 4; b f32[1,2] 1 3",
      "output da = grad(reduce_sum(where(greater(a, 0), matmul(sqrt(a), b), 0)), a)",
      "da f32[2,1] 0 1"},
