@@ -31,7 +31,7 @@ typedef struct ConvolutionAxis {
 typedef struct Convolution {
     int64_t computed; /* the tensor that is computed from the other two */
     int64_t dtype;
-    int64_t fast_math; /* allows TF32 */
+    int64_t allows_tf32;
     int64_t batch;
     int64_t channels;
     int64_t results;

@@ -228,7 +228,7 @@ static void add_library_call(const Compilation *compilation, const Launch *launc
     } else {
         Convolution *convolution = &problem.convolution;
         *convolution = fgi_plan_convolution(graph, node);
-        convolution->fast_math = compilation->passes.fast_math;
+        convolution->allows_tf32 |= compilation->passes.fast_math;
         for (int i = 0; i < 2; i++) {
             convolution->alignments[fgi_convolution_operand(convolution, i)] =
                 operands[i].alignment;

@@ -15,12 +15,29 @@ static fg_dtype computed_type(const Graph *graph, const Node *node) {
     return first == fgi_operand_type(graph, node, 1) ? first : FG_F32;
 }
 
+/* The library rounds halves before a bias could be added, so they are then widened for it. */
+static fg_dtype library_type(const Graph *graph, const Node *node, const PassContext *context) {
+    const fg_dtype dtype = computed_type(graph, node);
+    return fgi_is_half(dtype) && node->operand_count > 2 && !context->fast_math ? FG_F32 : dtype;
+}
+
+/* Whether a value is a half, perhaps widened and rearranged. TF32 holds any half exactly. */
+static bool holds_halves(const Graph *graph, const Node *node) {
+    while (node->dtype == FG_F32 && (node->op == OP_CAST || node->op == OP_RESHAPE ||
+                                     node->op == OP_TRANSPOSE || node->op == OP_CHANNELS_FIRST)) {
+        node = fgi_operand(graph, node, 0);
+    }
+    return fgi_is_half(node->dtype);
+}
+
 Convolution fgi_plan_convolution(const Graph *graph, const Node *node) {
     const Window window = fgi_window_of(graph, node);
     Convolution problem = {.computed = node->op == OP_CONV             ? TENSOR_RESPONSE
                                        : node->op == OP_CONV_TRANSPOSE ? TENSOR_IMAGE
                                                                        : TENSOR_WEIGHT,
                            .dtype = computed_type(graph, node),
+                           .allows_tf32 = holds_halves(graph, fgi_operand(graph, node, 0)) &&
+                                          holds_halves(graph, fgi_operand(graph, node, 1)),
                            .groups = window.groups,
                            .rank = window.rank};
     Shape shapes[CONVOLUTION_TENSORS] = {node->shape, node->shape, node->shape};
@@ -46,10 +63,10 @@ static bool has_every_window(Sizes *sizes, const ConvolutionAxis *axis) {
     return fgi_size_below(sizes, fgi_size_add(sizes, axis->before, axis->extent), next_end);
 }
 
-/* Such a convolution expands to a product alone, which would widen halves. */
+/* Such a convolution expands to a product alone, which would multiply halves as any f32. */
 static bool is_plain_product(const Convolution *problem, const PassContext *context) {
     bool plain = problem->groups == 1 && !fgi_is_half((fg_dtype)problem->dtype) &&
-                 context->library_types >> problem->dtype & 1;
+                 !problem->allows_tf32 && context->library_types >> problem->dtype & 1;
     for (int i = 0; i < problem->rank; i++) {
         const ConvolutionAxis *axis = &problem->axes[i];
         plain &= axis->taps == 1 && axis->stride == 1 && axis->extent == axis->count;
@@ -59,11 +76,13 @@ static bool is_plain_product(const Convolution *problem, const PassContext *cont
 
 static bool goes_to_library(const Graph *graph, const Node *node, const PassContext *context) {
     if (!fgi_is_convolution(node) ||
-        !(context->convolution_types >> computed_type(graph, node) & 1) || fgi_is_empty(node) ||
-        fgi_is_empty(fgi_operand(graph, node, 0)) || fgi_is_empty(fgi_operand(graph, node, 1))) {
+        !(context->convolution_types >> library_type(graph, node, context) & 1) ||
+        fgi_is_empty(node) || fgi_is_empty(fgi_operand(graph, node, 0)) ||
+        fgi_is_empty(fgi_operand(graph, node, 1))) {
         return false;
     }
-    const Convolution problem = fgi_plan_convolution(graph, node);
+    Convolution problem = fgi_plan_convolution(graph, node);
+    problem.dtype = library_type(graph, node, context);
     const int64_t channels = fgi_size_div(graph->sizes, problem.channels, problem.groups);
     const int64_t results = fgi_size_div(graph->sizes, problem.results, problem.groups);
     const bool transposed = problem.computed == TENSOR_IMAGE;
@@ -126,6 +145,7 @@ static NodeId route(Router *router, const Node *node) {
     for (int i = 0; i < 2; i++) {
         x[i] = cast(b, with_channels_last(router, node->operands[i], &window),
                     computed_type(rewriter->from, node));
+        x[i] = cast(b, x[i], library_type(rewriter->from, node, rewriter->context));
     }
     NodeId result = fgi_add_op(b, node->op, 2, x, attributes);
     if (node->op != OP_CONV_WEIGHT_GRAD) {

@@ -85,13 +85,20 @@ static void describe_steps(fg_profile *profile, const fg_program *program) {
     }
 }
 
+static bool allows_tf32(const fg_program *program, const Step *step) {
+    return program->shared->settings.fast_math ||
+           (step->kind == STEP_LIBRARY && step->call.problem.library == LIBRARY_CONVOLUTION &&
+            step->call.problem.convolution.allows_tf32);
+}
+
 /* The most GFLOP/s for a step's arithmetic, or 0 if that is not known. */
-static double peak_for(const fg_program *program, const Limits *limits, int step) {
-    switch (program->instance->executable->steps.items[step].product_type) {
+static double peak_for(const fg_program *program, const Limits *limits, int index) {
+    const Step *step = &program->instance->executable->steps.items[index];
+    switch (step->product_type) {
     case FG_DTYPE_INVALID:
         return limits->gflops[PEAK_F32];
     case FG_F32:
-        return limits->gflops[program->shared->settings.fast_math ? PEAK_TF32 : PEAK_F32];
+        return limits->gflops[allows_tf32(program, step) ? PEAK_TF32 : PEAK_F32];
     case FG_F64:
         return limits->gflops[PEAK_F64];
     case FG_I32:

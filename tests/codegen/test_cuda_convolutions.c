@@ -1,6 +1,8 @@
 /* Convolutions on a GPU, with cuDNN and without, and the generated kernels around them. */
 #include "support/script.h"
 
+#include "runtime/program_state.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -101,6 +103,25 @@ static void constants_biases_and_mixed_types_are_right_in_every_mode(void **stat
     expect_exact(script, FUSED);
 }
 
+/* Each sum is 1 more than a power of two at which the type's step is 2, and the bias is 1. */
+static void halves_with_a_bias_round_once(void **state) {
+    (void)state;
+    const char *const types[] = {"f16", "bf16"};
+    for (int i = 0; i < COUNT(types); i++) {
+        const int power = i == 0 ? 2048 : 256;
+        const Script *script =
+            script_with_inputs(text_of("x %s[1,2,1] %d 1; w %s[2,2,1] 1; b %s[2] 1", types[i],
+                                       power, types[i], types[i]),
+                               "output y = conv(x, w, b), z = conv_transpose(x, w, b)");
+        expect_results(run_script(device(), script, i == 0 ? FUSED : UNFUSED).results,
+                       parse_arrays(text_of("y %s[1,2,1] %d; z %s[1,2,1] %d", types[i], power + 2,
+                                            types[i], power + 2)),
+                       0);
+        assert_int_equal(steps_scheduled(compile_script(device(), script, NULL), "convolution"),
+                         has_cudnn() ? 2 : 0);
+    }
+}
+
 /* The sum needs 13 bits, and TF32 has 11. */
 static void only_fast_math_allows_tf32(void **state) {
     (void)state;
@@ -111,6 +132,33 @@ static void only_fast_math_allows_tf32(void **state) {
         fg_program *program = compile_text(device(), text, fast ? "math=fast" : NULL);
         MUST(fg_program_run(program, &failure));
         expect_output(program, "y", fast ? "f32[] 524288" : "f32[] 524416");
+    }
+}
+
+static void widened_halves_keep_the_tensor_cores(void **state) {
+    (void)state;
+    require_cudnn();
+    static const struct {
+        const char *weight, *settings;
+        fg_dtype dtype;
+        bool allows_tf32;
+    } rows[] = {{"f16", NULL, FG_F32, true},
+                {"f16", "math=fast", FG_F16, true},
+                {"f32", NULL, FG_F32, false}};
+    for (int i = 0; i < COUNT(rows); i++) {
+        const char *text = text_of("x = input f16[1,2,4]\nw = input %s[2,2,3]\nb = input f16[2]\n"
+                                   "output y = conv(relu(conv(x, w, b, padding=[1])), w, b)",
+                                   rows[i].weight);
+        fg_program *program = compile_text(device(), text, rows[i].settings);
+        assert_int_equal(steps_scheduled(program, "convolution"), 2);
+        const Executable *executable = program->instance->executable;
+        for (int k = 0; k < executable->steps.count; k++) {
+            const Step *step = &executable->steps.items[k];
+            if (step->kind == STEP_LIBRARY) {
+                assert_int_equal(step->call.problem.convolution.dtype, rows[i].dtype);
+                assert_int_equal(step->call.problem.convolution.allows_tf32, rows[i].allows_tf32);
+            }
+        }
     }
 }
 
@@ -217,7 +265,9 @@ int main(int argc, char **argv) {
     }
     ADD_TABLE(a_layer_and_its_gradients_are_right, layers);
     ADD_TEST(constants_biases_and_mixed_types_are_right_in_every_mode);
+    ADD_TEST(halves_with_a_bias_round_once);
     ADD_TEST(only_fast_math_allows_tf32);
+    ADD_TEST(widened_halves_keep_the_tensor_cores);
     ADD_TEST(one_program_serves_many_sizes);
     ADD_TEST(a_network_has_one_kernel_after_each_convolution);
     ADD_TEST(halves_are_not_widened_in_memory_for_their_windows);

@@ -10,7 +10,7 @@ static bool allows(const Convolution *problem, cudnnBackendNumericalNote_t note)
     switch (note) {
     /* For f32 this means TF32. */
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-        return problem->dtype != FG_F32 || problem->fast_math;
+        return problem->dtype != FG_F32 || problem->allows_tf32;
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
