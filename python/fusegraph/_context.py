@@ -74,6 +74,11 @@ def device_options(options: Mapping[str, str]) -> dict[str, str]:
     return {key: text for key, text in options.items() if key in DEVICE_KEYS}
 
 
+def opening_options(options: Mapping[str, str]) -> dict[str, str]:
+    """Those, and `arch`, with which "cuda" opens even where there is no GPU."""
+    return {key: text for key, text in options.items() if key in (*DEVICE_KEYS, "arch")}
+
+
 class Context(_core.Context):
     """One device and its kernel cache, with the options that compiles on it start from."""
 
@@ -83,7 +88,7 @@ class Context(_core.Context):
 
     def __new__(cls, **options: Option) -> Context:
         texts = option_texts(options)
-        self = super().__new__(cls, device_options(texts))
+        self = super().__new__(cls, opening_options(texts))
         self._options = texts
         self._device_token = object()
         return self
@@ -101,7 +106,9 @@ class Context(_core.Context):
 
     def _changed(self, changes: Mapping[str, str]) -> Context:
         options = _overlay(self._options, changes)
-        if device_options(options) != device_options(self._options):
+        # "cuda" without a number has no GPU, and is open only because of its `arch`.
+        fixed = opening_options if self.device == "cuda" else device_options
+        if fixed(options) != fixed(self._options):
             return Context(**options)
         other = _core.Context.__new__(Context, self)
         other._options = options

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 import numpy as np
 
 from . import _core
-from ._context import Context, Option, choose_context, device_options, option_texts
+from ._context import Context, Option, choose_context, device_options, opening_options, option_texts
 from ._dtypes import PUBLIC_NAMES, short_name
 from ._libraries import converter, refuse_masked
 from ._profile import Profile
@@ -350,7 +350,7 @@ def load(
     """
     texts = option_texts(options)
     if context is None and (own := device_options(texts)):
-        context = Context(**own)
+        context = Context(**opening_options(texts))
         texts = {key: text for key, text in texts.items() if key not in own}
     initializers = texts.pop("initializers", None)
     graph = Graph.load(path, samples=samples, context=context, initializers=initializers)

@@ -16,7 +16,7 @@ import onnx
 import onnx.backend.base
 from numpy.typing import NDArray
 
-from ._context import Context, Option, choose_context, device_options, option_texts
+from ._context import Context, Option, choose_context, device_options, opening_options, option_texts
 from ._dtypes import LONG_NAMES
 from ._errors import DeviceError, UnsupportedError
 from ._libraries import refuse_masked
@@ -196,7 +196,7 @@ class Backend(onnx.backend.base.Backend):  # type: ignore[misc, unused-ignore]
         texts = option_texts(options)
         if context is None:
             own = device_options(texts)
-            context = _open(**{"device_target": device.lower(), **own})
+            context = _open(**{"device_target": device.lower(), **opening_options(texts)})
             texts = {key: text for key, text in texts.items() if key not in own}
         return PreparedModel(model, choose_context(context), texts)
 

@@ -134,3 +134,19 @@ def test_a_save_keeps_the_files_of_an_edited_copy(reference, tmp_path, name, ope
     (tmp_path / name).write_text(opening + (tmp_path / "model.fg").read_text(), encoding)
     save(ones * 5)
     assert (fg.load(tmp_path / name, context=reference)(x=ones)["output"] == 2).all()
+
+
+def test_an_arch_opens_cuda_where_there_is_no_gpu(tmp_path):
+    absent = {"device_target": "cuda:999", "arch": "sm_90"}
+    context = fg.Context(**absent)
+    assert context.device == "cuda"
+    with pytest.raises(fg.DeviceError, match="cannot be used"):
+        context._changed({"arch": "auto"})
+    if not any(each.name == "nvrtc" and each.found for each in context.components):
+        pytest.skip("there is no NVRTC")
+    (tmp_path / "graph.fg").write_text("fusegraph 2\nx = input f32[2,3]\noutput y = exp(x)")
+    path = tmp_path / "graph.fg"
+    for program in fg.load(path, context=context), fg.load(path, **absent):
+        assert [step.schedule for step in program.steps] == ["pointwise"]
+        with pytest.raises(ValueError, match="compiled with arch=sm_90"):
+            program(x=X)
