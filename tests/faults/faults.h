@@ -54,6 +54,7 @@ typedef struct Trial {
     fg_context *context;
     fg_options *options;
     fg_weights *weights;
+    fg_profile *profile;
     fg_graph *graphs[MOST_HANDLES];
     fg_program *programs[MOST_HANDLES];
     fg_tensor *tensors[MOST_HANDLES];

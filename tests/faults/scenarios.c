@@ -61,6 +61,7 @@ void clear_trial(Trial *t) {
         fg_program_free(t->programs[i]);
     }
     fg_weights_free(t->weights);
+    fg_profile_free(t->profile);
     fg_options_free(t->options);
     fg_error_clear(&t->error);
     *t = (Trial){.folder = t->folder, .context = t->context};
@@ -131,6 +132,22 @@ static void named_dimensions(Trial *t) {
     STEP(fg_program_time(program, 1, times, E));
     STEP(fg_program_profile(program, 1, stats.steps, times, E));
     answer(t, t->tensors[1]);
+}
+
+/* The profile's runs must leave the parameter as the first run left it. */
+static void profiles(Trial *t) {
+    char path[PATH_MAX];
+    MAKE(t->graphs[0], fg_graph_parse(t->context,
+                                      "fusegraph 2\nx = input f32[n]\nw = parameter f32[] = 1\n"
+                                      "assign(w, add(w, 1))\noutput y = mul(x, w)",
+                                      NULL, E));
+    MAKE(t->programs[0], fg_compile(t->graphs[0], NULL, E));
+    MAKE(t->tensors[0], fg_tensor_create(t->context, FG_F32, DIMS(2), FLOATS(3, 4), E));
+    call_with_x(t, t->programs[0], t->tensors[0]);
+    STEP(fg_program_bind(t->programs[0], "x", t->tensors[0], E));
+    MAKE(t->profile, fg_profile_create(t->programs[0], 2, E));
+    STEP(fg_profile_save(t->profile, FG_PROFILE_JSON, path_in(t, "profile.json", path), E));
+    call_with_x(t, t->programs[0], t->tensors[0]);
 }
 
 static void convolution(Trial *t) {
@@ -308,6 +325,7 @@ static void onnx_models(Trial *t) {
 const Scenario scenarios[] = {
     {"training", training, "f32[2] 28 -52", NULL},
     {"named_dimensions", named_dimensions, "f32[3] 2 4 6", NULL},
+    {"profiles", profiles, "f32[4] 3 4 6 8", NULL},
     {"convolution", convolution, "f32[2] 37 47", NULL},
     {"eager_mode", eager_mode, "f32[2] 7 10", NULL},
     {"tensors", tensors, "f32[4] 1 2 5 6", NULL},

@@ -103,12 +103,12 @@ fg_status fgi_measure_cpu(const Team *team, const InnerKernels *kernels, int64_t
                           Limits *limits, fg_error **error) {
     const int64_t share =
         fgi_max(LEAST_SHARE, fgi_min(bytes, MOST_BYTES) / team->size / PAGE * PAGE);
-    const Trial trial = {.memory = aligned_alloc(PAGE, (size_t)(share * team->size)),
-                         .share = (size_t)share,
-                         .repeats = fgi_ceil_div(BYTES_A_ROUND, share)};
-    if (!trial.memory) {
+    void *memory = NULL;
+    if (posix_memalign(&memory, PAGE, (size_t)(share * team->size)) != 0) {
         return fgi_out_of_memory(error);
     }
+    const Trial trial = {
+        .memory = memory, .share = (size_t)share, .repeats = fgi_ceil_div(BYTES_A_ROUND, share)};
     /* Pages that were never written would all be the system's one page of zeros. */
     best_nanoseconds(team, clear, &trial, 1);
     const double sweep = fmin(best_nanoseconds(team, read_shares, &trial, SWEEP_ROUNDS),
