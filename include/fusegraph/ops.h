@@ -303,6 +303,8 @@ FG_API fg_value *fg_dropout(fg_graph *g, fg_value *x, fg_value *seed, fg_value *
 
 /* x, passing no gradient back. */
 FG_API fg_value *fg_stop_gradient(fg_graph *g, fg_value *x);
+/* x, but a gradient through it is an error. */
+FG_API fg_value *fg_forbid_gradient(fg_graph *g, fg_value *x);
 
 /* clang-format on */
 

@@ -15,15 +15,20 @@ from ._tensor import Parameter
 from ._trace import CustomCall, Value, current_trace
 
 
-def _untaped(name: str, thing: Any) -> Any:
+def _untaped(name: str, thing: Any, mark: Callable[[Value], Value] | None = None) -> Any:
     """An alias that a sweep of the tape does not get past."""
     if not is_variable(thing):
         return thing
     tape = current_trace().tape
     length = len(tape)
-    _, copy = alias(thing)
+    _, copy = alias(thing, mark)
     del tape[length:]
     return copy
+
+
+def _sealed(name: str, thing: Any) -> Any:
+    """The same, and it refuses a `grad` that is added to a saved graph, which lacks the rule."""
+    return _untaped(name, thing, _ops.forbid_gradient)
 
 
 def _traced_argument(name: str, thing: Any) -> Any:
@@ -126,7 +131,7 @@ class custom_vjp(Wrapper):
         given = self._map_arguments(_traced_argument, self._by_position(args, keywords))
         returned = self._functions[0](*self._map_arguments(_untaped, given))
         returned = _trees.map_tree(_traced_result, returned, "")
-        result = _trees.map_tree(_untaped, returned, "")
+        result = _trees.map_tree(_sealed, returned, "")
         operands, results, originals = (
             list(filter(is_variable, _trees.tree_leaves(tree)))
             for tree in (self._varying(given), result, returned)

@@ -56,6 +56,7 @@ __all__ = [
     "floor",
     "floor_div",
     "fmod",
+    "forbid_gradient",
     "gather",
     "gelu",
     "greater",
@@ -944,3 +945,8 @@ def dropout(x: Any, /, seed: Any, step: Any, rate: float, stream: int) -> Any:
 def stop_gradient(x: Any, /) -> Any:
     """x, passing no gradient back."""
     return apply("stop_gradient", x)
+
+
+def forbid_gradient(x: Any, /) -> Any:
+    """x, but a gradient through it is an error."""
+    return apply("forbid_gradient", x)

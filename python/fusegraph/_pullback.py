@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import bisect
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from . import _ops
@@ -22,10 +22,11 @@ def is_variable(thing: object) -> bool:
     return isinstance(thing, Value) and is_float(thing.dtype)
 
 
-def alias(value: Value) -> tuple[Value, Value]:
+def alias(value: Value, mark: Callable[[Value], Value] | None = None) -> tuple[Value, Value]:
     """A new value with the same elements that `grad` takes, and that as bare as the old one is."""
     is_bare = value._trace.graph.describe(value._id)[2]
     typed = _ops.cast(value, "float64" if is_bare else value.dtype)
+    typed = mark(typed) if mark else typed
     return typed, _ops.bare(typed) if is_bare else typed
 
 

@@ -20,6 +20,7 @@ typedef struct Gradient {
 typedef struct Backward {
     Builder builder;
     Table stops;     /* the nodes that pass no gradient */
+    Table forbidden; /* those that no gradient may pass */
     Table arguments; /* of any grad, earlier or later */
 
     /* The sweep of one grad. The two arrays start at node `first`, its earliest argument. */
@@ -100,9 +101,13 @@ static inline fg_dtype sum_type(const Builder *b, NodeId id) {
 static inline bool passes_gradients(const Backward *back, NodeId id) {
     return fgi_table_get(&back->stops, (uint64_t)id) < 0;
 }
+static inline bool forbids_gradients(const Backward *back, NodeId id) {
+    return fgi_table_get(&back->forbidden, (uint64_t)id) >= 0;
+}
 /* Whether a gradient may go round a node, straight to what it is computed from. */
 static inline bool can_bypass(const Backward *back, NodeId id) {
-    return passes_gradients(back, id) && fgi_table_get(&back->arguments, (uint64_t)id) < 0;
+    return passes_gradients(back, id) && !forbids_gradients(back, id) &&
+           fgi_table_get(&back->arguments, (uint64_t)id) < 0;
 }
 static inline bool is_active(const Backward *back, NodeId id) {
     return id >= back->first && back->active[id - back->first];

@@ -5,8 +5,9 @@
  *
  * A composite that has no derivative of its own is first replaced by its expansion.
  *
- * A stop_gradient, and each result of a grad, becomes a reshape that changes nothing. It costs
- * nothing either, but stays a value of its own, which can be a later grad's argument. */
+ * A stop_gradient, a forbid_gradient and each result of a grad, becomes a reshape that changes
+ * nothing. It costs nothing either, but stays a value of its own, which can be a later grad's
+ * argument. */
 #include "graph/backward.h"
 
 typedef struct Differentiator {
@@ -54,6 +55,12 @@ static void sweep(Backward *back, NodeId loss) {
         back->usage = total_of(back, back->id)->usage;
         back->node = *fgi_node(b->graph, back->id);
         if (back->dy != NO_NODE && passes_gradients(back, back->id) && any_operand_wants(back)) {
+            if (forbids_gradients(back, back->id)) {
+                fgi_builder_fail(b, FG_ERROR_ARGUMENT,
+                                 "a gradient would pass through forbid_gradient. Python puts that "
+                                 "after a custom_vjp, whose rule a graph does not hold, so take "
+                                 "such a gradient in Python");
+            }
             const ShapeRule rule = fgi_ops[back->node.op].shape_rule;
             const bool elementwise = rule == SHAPE_ELEMENTWISE || rule == SHAPE_WITH_MASK ||
                                      rule == SHAPE_MASKED || rule == SHAPE_DROPOUT;
@@ -109,6 +116,9 @@ static void rewrite_op(Differentiator *self, NodeId id) {
         expand_grad(back, node->operand_count, operands, &self->mapped[id]);
     } else if (node->op == OP_STOP_GRADIENT) {
         self->mapped[id] = fgi_backward_stop(back, operands[0]);
+    } else if (node->op == OP_FORBID_GRADIENT) {
+        self->mapped[id] = fgi_backward_alias(b, operands[0]);
+        fgi_table_add(b->scratch, &back->forbidden, (uint64_t)self->mapped[id], 0);
     } else {
         const NodeId copy = fgi_add_like(b, node, operands);
         for (int i = 0; i < fgi_node_results(node); i++) {
@@ -153,7 +163,8 @@ static fg_status rewrite_graph(void *data, fg_error **error) {
 
 fg_status fgi_differentiate(Arena *arena, const Graph *graph, const Graph **result,
                             fg_error **error) {
-    if (!fgi_has_op(graph, OP_GRAD) && !fgi_has_op(graph, OP_STOP_GRADIENT)) {
+    if (!fgi_has_op(graph, OP_GRAD) && !fgi_has_op(graph, OP_STOP_GRADIENT) &&
+        !fgi_has_op(graph, OP_FORBID_GRADIENT)) {
         *result = graph;
         return FG_OK;
     }

@@ -229,9 +229,10 @@ fg_status fgi_specialise(Arena *arena, const Graph *graph, Sizes *sizes, Graph *
 /* Gives the graph a reference of its own to a blueprint. */
 void fgi_graph_set_blueprint(Graph *graph, Blueprint *blueprint);
 void fgi_blueprint_release(Blueprint *blueprint);
-/* Replaces each grad by the ops that compute it, and each stop_gradient by its operand, in a graph
- * that is specialised. Gives `graph` itself if it has neither. Otherwise the result has other
- * node numbers, the same leaves, outputs and assigns in the same order, and borrows from `graph`.
+/* Replaces each grad by the ops that compute it, and each stop_gradient and forbid_gradient by its
+ * operand, in a graph that is specialised. Gives `graph` itself if it has neither. Otherwise the
+ * result has other node numbers, the same leaves, outputs and assigns in the same order, and
+ * borrows from `graph`.
  */
 fg_status fgi_differentiate(Arena *arena, const Graph *graph, const Graph **result,
                             fg_error **error);

@@ -338,6 +338,7 @@ static Cell apply(const Node *node, Cell a, Cell b, Cell c) {
     case OP_WHERE:
         return a.natural ? b : c;
     case OP_STOP_GRADIENT:
+    case OP_FORBID_GRADIENT:
     case OP_FRESH_COPY:
         return a;
     case OP_PHILOX:

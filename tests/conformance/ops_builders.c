@@ -24,7 +24,7 @@ static const Builder builders[] = {
     UNARY(tan), UNARY(tanh), UNARY(erf), UNARY(floor), UNARY(ceil), UNARY(round), UNARY(trunc),
     UNARY(is_nan), UNARY(is_inf), UNARY(is_finite), UNARY(logical_not), UNARY(bitwise_not),
     UNARY(relu), UNARY(sigmoid), UNARY(silu), UNARY(softplus), UNARY(flatten),
-    UNARY(stop_gradient), UNARY(asin), UNARY(acos), UNARY(atan), UNARY(sinh), UNARY(cosh),
+    UNARY(stop_gradient), UNARY(forbid_gradient), UNARY(asin), UNARY(acos), UNARY(atan), UNARY(sinh), UNARY(cosh),
     UNARY(asinh), UNARY(acosh), UNARY(atanh),
     BINARY(relu_grad), BINARY(add), BINARY(sub), BINARY(mul), BINARY(div), BINARY(floor_div),
     BINARY(mod), BINARY(trunc_div), BINARY(fmod), BINARY(pow), BINARY(atan2), BINARY(maximum),

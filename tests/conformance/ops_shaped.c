@@ -20,6 +20,7 @@ static const char *const of_any_type[] = {
     "scatter(x, i, gather(w, i), axis=2)",
     "resize(x, size=[50])",
     "stop_gradient(x)",
+    "forbid_gradient(x)",
     "size(x, axis=-1)",
     "add(i, extent(x, axis=-1))",
     "gather(x, dims(values=[2,-3,0]), axis=2)",

@@ -392,7 +392,9 @@ Op pick_op(Generator *generator) {
     }
     bool shaped = one_in(generator, 3);
     for (;;) {
-        Op op = (Op)below(generator, OP_COUNT);
+        /* Gradients are taken of these graphs, so the draw skips forbid_gradient. */
+        const int drawn = (int)below(generator, OP_COUNT - 1);
+        Op op = (Op)(drawn + (drawn >= OP_FORBID_GRADIENT));
         ShapeRule rule = fgi_ops[op].shape_rule;
         /* The judge reads each value as a tensor, so bare ones have tests of their own. So have
          * attention, in random_attention.c, and the ops on images. */

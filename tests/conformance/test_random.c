@@ -42,8 +42,9 @@ static void the_graphs_reach_every_op_type_and_kind_of_shape(void **state) {
         release_test_memory();
     }
     for (Op op = 0; op < OP_COUNT; op++) {
-        EXPECT(ops[op] || fgi_ops[op].internal || op == OP_GRAD || op == OP_BARE ||
-                   op == OP_EXTENT || op == OP_ATTENTION || is_of_networks(op) || has_no_bound(op),
+        EXPECT(ops[op] || fgi_ops[op].internal || op == OP_GRAD || op == OP_FORBID_GRADIENT ||
+                   op == OP_BARE || op == OP_EXTENT || op == OP_ATTENTION || is_of_networks(op) ||
+                   has_no_bound(op),
                "no graph has %s", fgi_ops[op].name);
     }
     for (fg_dtype dtype = FG_BOOL; dtype <= FG_F64; dtype++) {

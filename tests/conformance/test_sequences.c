@@ -91,13 +91,13 @@ static bool parses_at(const char *text, int64_t size, Graph *graph) {
     return fgi_fg_parse(graph, with_sizes(text, sizes), NULL) == FG_OK;
 }
 
-/* An op that no size has reached, or OP_COUNT. The shape of dims is fixed, and attention and the
- * ops on images have graphs of their own. */
+/* An op that no size has reached, or OP_COUNT. The shape of dims is fixed, forbid_gradient is never
+ * drawn, and attention and the ops on images have graphs of their own. */
 static Op missing_op(const bool ops[OP_COUNT]) {
     Op op = 0;
-    while (op < OP_COUNT &&
-           (ops[op] || fgi_ops[op].internal || op == OP_NUMBER || op == OP_BARE || op == OP_DIMS ||
-            op == OP_ATTENTION || is_of_networks(op) || has_no_bound(op))) {
+    while (op < OP_COUNT && (ops[op] || fgi_ops[op].internal || op == OP_NUMBER || op == OP_BARE ||
+                             op == OP_DIMS || op == OP_ATTENTION || op == OP_FORBID_GRADIENT ||
+                             is_of_networks(op) || has_no_bound(op))) {
         op++;
     }
     return op;

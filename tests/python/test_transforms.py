@@ -214,6 +214,23 @@ def test_a_branch_that_is_not_taken_gets_zero_across_a_custom_call(jit):
     assert_array_equal(gradient(np.array([-1.0, 4.0])), [0, 0.25])
 
 
+def test_a_saved_graph_refuses_a_gradient_that_needs_the_rule(jit, reference, tmp_path):
+    def loss(x, w):
+        return (clipped(x)[1:] * w).sum()
+
+    jit(loss).compile(X, X[1:]).graph.save(tmp_path / "loss.fg")
+    text = (tmp_path / "loss.fg").read_text()
+    name = text.split()[-1]
+
+    def gradient(argument):
+        graph = fg.Graph.parse(f"{text}output slope = grad({name}, {argument})", context=reference)
+        return graph.compile()(x=X, w=X[1:])["slope"]
+
+    assert_array_equal(gradient("w"), X[1:])
+    with pytest.raises(ValueError, match=r"forbid_gradient.*custom_vjp"):
+        gradient("x")
+
+
 def test_a_new_rule_is_traced_again(jit):
     function = fg.custom_vjp(lambda x: x)
     gradient = fg.grad(jit(lambda x: function(x)))

@@ -69,7 +69,25 @@ static void stop_gradient_is_the_identity_in_eager_mode(void **state) {
     expect_results(run_script(device(), script, EAGER).results, parse_arrays("y i8[2] 3 -4"), 0);
 }
 
+/* The gradient of a slice must not go round it. */
+static void only_a_gradient_through_forbid_gradient_is_refused(void **state) {
+    (void)state;
+    const char *loss = "loss = reduce_sum(mul(w, slice(forbid_gradient(x), starts=[1], ends=[2])))";
+    const Script *script = script_with_inputs("x f32[2] 3 5; w f32[] 1",
+                                              text_of("%s\noutput dw = grad(loss, w)", loss));
+    expect_results(run_script(device(), script, FUSED).results, parse_arrays("dw f32[] 5"), 0);
+    const char *text = text_of("fusegraph 2\nx = input f32[2]\nw = input f32[]\n%s\n"
+                               "output dx = grad(loss, x)",
+                               loss);
+    fg_graph *g = MUST(fg_graph_parse(device(), text, NULL, &failure));
+    fg_program *program = fg_compile(g, NULL, &failure);
+    fg_graph_free(g);
+    REFUSED(fg_program_prepare(program, &failure), FG_ERROR_ARGUMENT, "through forbid_gradient");
+    fg_program_free(program);
+}
+
 void add_builder_tests(void) {
+    ADD_TEST(only_a_gradient_through_forbid_gradient_is_refused);
     ADD_TEST(grad_gives_a_result_for_each_argument);
     ADD_TEST(grad_is_refused_at_the_builder);
     ADD_TEST(stop_gradient_is_the_identity_in_eager_mode);

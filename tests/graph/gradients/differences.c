@@ -234,6 +234,7 @@ static const struct {
     {"tests/conformance/cases_numbers.c has its case", " bare "},
     {"no operand is a float", " iota dims random_uniform random_normal one_hot "},
     {"it passes no gradient, although the loss changes with it", " stop_gradient "},
+    {"its gradient is an error, which builders.c has", " forbid_gradient "},
 };
 
 static void every_op_has_a_case_or_a_reason(void **state) {
