@@ -7,7 +7,6 @@
 #include "runtime/cpu/machine.h"
 #include "runtime/paths.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -58,7 +57,6 @@ typedef struct CCompiler {
     Compiler base;
     Arena arena;
     FGI_LIST(const char *) words; /* of the command, with the program's absolute path first */
-    const char *libmvec;          /* the path of glibc's vector maths, or NULL */
     pthread_mutex_t lock;         /* for what follows */
     bool knows_wrapped;
     Digest wrapped;
@@ -106,17 +104,16 @@ static fg_status run_command(const CCompiler *compiler, const char *const *argum
 }
 
 static fg_status run_compiler(const CCompiler *compiler, const Workspace *files, CompileFlags flags,
-                              const char *libmvec, int *status, fg_error **error) {
+                              int *status, fg_error **error) {
     const char *const names[] = {"-o", files->binary, files->source};
     const char *arguments[MOST_WORDS + FGI_COUNT(gcc_flags) + FGI_COUNT(fixed_flags) +
                           FGI_COUNT(exact_flags) + FGI_COUNT(fast_flags) + FGI_COUNT(names) +
-                          FGI_COUNT(libraries) + 3];
+                          FGI_COUNT(libraries) + 1];
     const char **end = append(arguments, compiler->words.count, compiler->words.items);
     end = append(end, FGI_COUNT(fixed_flags), fixed_flags);
     end = flags.fast_math ? append(end, FGI_COUNT(fast_flags), fast_flags)
                           : append(end, FGI_COUNT(exact_flags), exact_flags);
     end = append(end, FGI_COUNT(names), names);
-    end = append(end, libmvec ? 2 : 0, (const char *[]){"-DLIBMVEC", libmvec});
     *append(end, FGI_COUNT(libraries), libraries) = NULL;
     return run_command(compiler, arguments, files, flags, status, error);
 }
@@ -143,8 +140,7 @@ static fg_status compile_in(const CCompiler *compiler, const Workspace *files, c
     FGI_TRY(fgi_write_file(files->source, 1, &(Bytes){source, strlen(source)}, S_IRUSR | S_IWUSR,
                            error));
     int status = 0;
-    const char *libmvec = strstr(source, "LIBMVEC") ? compiler->libmvec : NULL;
-    FGI_TRY(run_compiler(compiler, files, flags, libmvec, &status, error));
+    FGI_TRY(run_compiler(compiler, files, flags, &status, error));
     char how[64];
     const bool failed = describe_failure(files, status, flags.seconds, how, sizeof how);
     if (failed || flags.verbose) {
@@ -281,22 +277,6 @@ static fg_status choose_command(CCompiler *compiler, fg_error **error) {
                     "no C compiler: $CC is not set, and none of cc, gcc and clang is on PATH");
 }
 
-/* Kernels are linked to it by its path, since the compiler may bring an older C library. It has had
- * all the functions that they use since glibc 2.35. */
-static const char *find_libmvec(Arena *arena) {
-    char path[PATH_MAX] = "";
-    void *library = dlopen("libmvec.so.1", RTLD_LAZY | RTLD_LOCAL);
-    if (library) {
-        const void *newest = dlsym(library, "_ZGVbN2v_erf");
-        Dl_info info;
-        if (newest && dladdr(newest, &info) && info.dli_fname[0] == '/') {
-            snprintf(path, sizeof path, "%s", info.dli_fname);
-        }
-        dlclose(library);
-    }
-    return path[0] ? fgi_strdup(arena, path) : NULL;
-}
-
 static void add_words(Text *text, int count, const char *const *words) {
     for (int i = 0; i < count; i++) {
         fgi_text_add(text, "%s%s", text->length ? " " : "", words[i]);
@@ -348,8 +328,6 @@ static fg_status find_and_identify(void *data, fg_error **error) {
             fgi_text_add(&identity, "\n%s", fgi_file_identity(path).chars);
         }
     }
-    compiler->libmvec = find_libmvec(&compiler->arena);
-    fgi_text_add(&identity, "\n%s", compiler->libmvec ? compiler->libmvec : "no libmvec");
     fgi_text_add(&identity, "\n%s", fgi_cpu_identity().chars);
     compiler->base = (Compiler){c_compile, c_close, fgi_text(&identity), fgi_text(&description),
                                 is_wrapper(compiler->words.items[0]) ? identify_wrapped : NULL};

@@ -19,6 +19,12 @@
 
 #include "../../../src/codegen/cpu/helpers/math.h"
 
+#include "../../../src/codegen/cpu/helpers/exponentials.h"
+
+#include "../../../src/codegen/cpu/helpers/powers.h"
+
+#include "../../../src/codegen/cpu/helpers/angles.h"
+
 #define OVER_ARRAY(name, From, To, expression)                                                     \
     static void name(const void *input, void *output) {                                            \
         for (int vector = 0; vector < BATCH / LANES; vector++) {                                   \

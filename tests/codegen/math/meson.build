@@ -14,10 +14,6 @@ if math_compiler.get_id() == 'gcc'
   math_kernel_args += ['-fno-tree-vectorize', '-frounding-math']
 endif
 
-if math_compiler.has_function('_ZGVbN2v_erf', dependencies: m_dep)
-  math_kernel_args += '-DLIBMVEC'
-endif
-
 math_machines = {
   'baseline': [],
   'native': math_compiler.get_supported_arguments('-march=native'),
@@ -31,7 +27,7 @@ foreach math_machine, math_machine_args : math_machines
       c_args: math_kernel_args + math_machine_args + ['-DLANE_BYTES=' + lane_bytes],
     )
   endforeach
-  foreach math_topic : ['accuracy', 'halves', 'library']
+  foreach math_topic : ['accuracy', 'halves', 'sampled']
     math_name = math_topic + '_' + math_machine
     math_test = executable(
       'test_' + math_name,
