@@ -63,6 +63,8 @@ static const Case single_kernels[] = {
      .kernels = 1},
     {"embedding_lookup_with_its_norm", "table f32[50,96]; ids i32[2,3] 0 49 -1 7 7 20; w f32[96]",
      "output y = rms_norm(gather(table, ids), w)", .tolerance = 4e-6, .kernels = 1},
+    {"tiles_end_with_a_broadcast", "x f32[19,5,37,2]; b f32[2,37,1,19]",
+     "output y = add(transpose(x), b)", .kernels = 1},
     {"argmax_of_a_sum", "x f32[9,257]; b f32[257]", "output y = argmax(add(x, b), axis=-1)",
      .kernels = 1},
 };
@@ -152,6 +154,17 @@ static void the_first_nan_of_a_long_row_wins(void **state) {
     check_script(script, parse_arrays("y i64[2] 40003 33333; z f32[2] nan 1"), &(Case){0});
 }
 
+static void the_last_chunk_of_a_long_column_can_win(void **state) {
+    (void)state;
+    Script *script = script_with_inputs("x f64[2,4099,3] 1", "output y = argmin(x, axis=1)");
+    Array *x = input_of(script, "x");
+    set_real(x, 4098LL * 3, 0);
+    set_real(x, 128 * 3 + 1, -INFINITY);
+    set_real(x, 127 * 3 + 1, -INFINITY);
+    set_real(x, (4099LL + 4096) * 3 + 2, -0.5);
+    check_script(script, parse_arrays("y i64[2,3] 4098 127 0  0 0 4096"), &(Case){0});
+}
+
 /* `a20` has as many loads as may be, and gains one when `c9` is stored to make `b` smaller. */
 static void a_full_expression_survives_a_later_cut_beneath_it(void **state) {
     (void)state;
@@ -180,4 +193,5 @@ void add_reduction_cases(void) {
     ADD_TEST(a_long_mean_with_wide_indices_is_accurate);
     ADD_TEST(softmax_finds_one_finite_element_at_the_end);
     ADD_TEST(the_first_nan_of_a_long_row_wins);
+    ADD_TEST(the_last_chunk_of_a_long_column_can_win);
 }
