@@ -95,7 +95,10 @@ static bool find_regions(const Review *review, const Partition *partition) {
         }
     }
     for (int i = 0; i < partition->groups.count; i++) {
-        Region *region = region_of(review, partition->groups.items[i].members.items[0]);
+        const IntList members = partition->groups.items[i].members;
+        Region *region = region_of(review, members.items[0]);
+        /* What was stored stays so, or its work would leave the region and look like a gain. */
+        review->cuts[members.items[0]] |= region->on_trial && members.count == 1;
         for (int j = 0; region->on_trial && j < joints[i].count; j++) {
             const NodeId joint = joints[i].items[j];
             if (!review->cuts[joint]) {

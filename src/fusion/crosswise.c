@@ -132,12 +132,29 @@ typedef struct Marker {
     Sweep *sweeps;
 } Marker;
 
-/* A value that is only widened is stored while it is narrow. */
+/* The one large value that an elementwise node follows from, if that is no wider; else NO_NODE. */
+static NodeId lone_operand(const Graph *graph, const Node *node) {
+    NodeId lone = NO_NODE;
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = fgi_operand(graph, node, i);
+        if (fgi_is_literal(operand)) {
+            continue;
+        }
+        if (fgi_ops[node->op].shape_rule != SHAPE_ELEMENTWISE || !passes_on(graph, node, operand) ||
+            fgi_width(operand->dtype) > fgi_width(node->dtype) ||
+            (lone != NO_NODE && lone != node->operands[i])) {
+            return NO_NODE;
+        }
+        lone = node->operands[i];
+    }
+    return lone;
+}
+
+/* It stores as early as it can, where the value is narrowest and most likely to be shared. */
 static void store(const Marker *marker, NodeId id) {
-    const Node *node = fgi_node(marker->graph, id);
-    if (node->op == OP_CAST && !marker->roots[id] &&
-        fgi_width(node->dtype) > fgi_width(fgi_operand(marker->graph, node, 0)->dtype)) {
-        store(marker, node->operands[0]);
+    const NodeId lone = lone_operand(marker->graph, fgi_node(marker->graph, id));
+    if (lone != NO_NODE && !marker->roots[id] && is_across(marker->grains[id])) {
+        store(marker, lone);
         marker->grains[id] = 1;
         marker->sweeps[id] = SWEEP_ANY;
         return;

@@ -1,6 +1,9 @@
 /* The index map of each primitive. */
 #include "fusion/index_map.h"
 
+#include "fusion/passes.h"
+#include "fusion/reduction_shape.h"
+
 /* The middle digit of an element's number, when the digits have these extents. */
 static const Index *digit(IndexPool *pool, int64_t above, int64_t extent, int64_t below,
                           const Index *element) {
@@ -109,6 +112,28 @@ static void map_inset(IndexPool *pool, Shape result, Shape operand, const int64_
     mapping->offset = fgi_index_sum(pool, offset, 1, fgi_index_through(pool, &whole_axes, element));
 }
 
+/* Short last axes that are not padded, such as an image's colours, lengthen the axis before them.
+ * The rows of a tensor in memory are then copied whole. */
+static void map_pad(IndexPool *pool, const Graph *graph, const Node *pad, const Index *element,
+                    Mapping *mapping) {
+    const Node *operand = fgi_operand(graph, pad, 0);
+    int rank = pad->shape.rank;
+    int64_t lists[3][FG_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        lists[0][axis] = pad->shape.dims[axis];
+        lists[1][axis] = operand->shape.dims[axis];
+        lists[2][axis] = pad->attributes[PAD_BEFORE].ints[axis];
+    }
+    for (; fgi_is_stored_leaf(operand) && rank > 1 && lists[0][rank - 1] == lists[1][rank - 1] &&
+           fgi_is_short(lists[0][rank - 1]);
+         rank--) {
+        for (int i = 0; i < 3; i++) {
+            lists[i][rank - 2] = fgi_size_mul(pool->sizes, lists[i][rank - 2], lists[0][rank - 1]);
+        }
+    }
+    map_inset(pool, (Shape){rank, lists[0]}, (Shape){rank, lists[1]}, lists[2], element, mapping);
+}
+
 static int gather_axis(const Graph *graph, const Node *gather) {
     const int rank = fgi_operand(graph, gather, 0)->shape.rank;
     return fgi_takes_starts(gather->op) ? fgi_started_axis(gather, 1, rank)
@@ -134,7 +159,7 @@ void fgi_map_operand(IndexPool *pool, const Graph *graph, const Node *node, int 
     Layout layout;
     switch (node->op) {
     case OP_PAD:
-        map_inset(pool, node->shape, shape, node->attributes[PAD_BEFORE].ints, element, mapping);
+        map_pad(pool, graph, node, element, mapping);
         return;
     case OP_CONCAT: {
         const int axis = fgi_concat_axis(node);

@@ -5,7 +5,7 @@
 
 typedef struct Cliff {
     const char *name;
-    const char *graph;     /* of x and y, both f32[1000,1000] */
+    const char *graph;     /* of x and y, both f32[1000,1000], and an image */
     const char *schedules; /* of its launches on a CPU */
     const char *absent;    /* from its loops */
 } Cliff;
@@ -53,9 +53,8 @@ static const Cliff cliffs[] = {
      "column", "gather"},
     {"a_pad_between_two_transposes_needs_neither",
      "transpose(pad(transpose(neg(x)), before=[0,2], after=[0,2]))", "pointwise", "strided"},
-    {"a_transpose_is_stored_before_it_is_widened",
-     "reduce_sum(sub(cast(x, to=u8), transpose(cast(y, to=u8))), axes=[1])", "tiled row",
-     "strided"},
+    {"a_wide_sum_of_both_orders_is_tiled",
+     "reduce_sum(sub(cast(x, to=f64), transpose(y)), axes=[1])", "tiled row", "strided"},
     {"a_tile_ends_with_its_broadcast",
      "add(transpose(reshape(x, shape=[50,100,200])), "
      "reshape(slice(y, starts=[0], ends=[10]), shape=[200,1,50]))",
@@ -68,6 +67,8 @@ static const Cliff cliffs[] = {
      "pointwise row row", "gather"},
     {"a_long_line_is_read_once_for_its_extreme", "argmax(reshape(x, shape=[1000000]), axis=0)",
      "row row row", "strided"},
+    {"a_padded_image_is_copied_by_rows", "pad(image, before=[2,2,0], after=[2,2,0])", "pointwise",
+     "strided"},
     {"a_tall_column_is_shared_among_threads",
      "sub(reshape(x, shape=[15625,64]), reduce_max(reshape(x, shape=[15625,64]), axes=[0]))",
      "column column pointwise", "gather"},
@@ -75,9 +76,11 @@ static const Cliff cliffs[] = {
 
 static void check_cliff(void **state) {
     const Cliff *row = *state;
-    const Compilation *compilation = generate(
-        text_of("x = input f32[1000,1000]\ny = input f32[1000,1000]\noutput z = %s", row->graph),
-        NULL, &two_avx2_cores);
+    const Compilation *compilation =
+        generate(text_of("x = input f32[1000,1000]\ny = input f32[1000,1000]\nimage = input "
+                         "u8[600,600,3]\noutput z = %s",
+                         row->graph),
+                 NULL, &two_avx2_cores);
     Text schedules = {.arena = test_arena()};
     for (int i = 0; i < compilation->emitter.launches.count; i++) {
         fgi_text_add(&schedules, "%s%s", i ? " " : "",

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import random
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -76,7 +77,7 @@ def distance(a: Any, b: Any) -> float:
 
 
 def agrees(result: Any, expected: Any, graph: Graph, arrays: list[Any]) -> bool:
-    """Floats that differ from NumPy's must be about as near as those are to an answer in f64."""
+    """Floats that differ from NumPy's must be about as near as those are to a more exact answer."""
     if (result.shape, result.dtype) != (expected.shape, expected.dtype):
         return False
     if result.dtype.kind != "f":
@@ -84,8 +85,8 @@ def agrees(result: Any, expected: Any, graph: Graph, arrays: list[Any]) -> bool:
     allowed = TOLERANCE * max(float(expected.max()), -float(expected.min()))
     if distance(result, expected) <= allowed:
         return True
-    wide = [array.astype(float) if array.dtype.kind == "f" else array for array in arrays]
-    truth = in_numpy(graph.source.replace("float32", "float64"))(*wide)
+    wide = [array.astype(np.longdouble) if array.dtype.kind == "f" else array for array in arrays]
+    truth = in_numpy(re.sub("float(32|64)", "longdouble", graph.source))(*wide)
     # Terms that cancel leave only their rounding, of which there is more the more they are.
     noise = float(np.finfo(result.dtype).eps * arrays[0].size / result.size)
     return distance(result, truth) <= allowed + noise + 8 * distance(expected, truth)

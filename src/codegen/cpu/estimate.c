@@ -55,6 +55,14 @@ static double jump_ns(const Estimator *e, int value) {
     return step_bytes(e, at, AXIS_INNER - 1) > row + CACHE_LINE ? JUMP + rewritten : 0;
 }
 
+/* A vector that fills only part of the smallest register is put together and taken apart. */
+static int narrowness(const Estimator *e, const Instruction *at) {
+    enum { SMALLEST_REGISTER = 16, SLOWDOWN = 4 };
+    return at->dtype != FG_BOOL && e->schedule->lanes * fgi_width(at->dtype) < SMALLEST_REGISTER
+               ? SLOWDOWN
+               : 1;
+}
+
 static double access_ns(const Estimator *e, int value) {
     const Instruction *at = &e->kernel->code.items[value];
     const bool loads = at->code == CODE_LOAD;
@@ -64,7 +72,7 @@ static double access_ns(const Estimator *e, int value) {
     }
     const int guard = loads ? at->arguments[1] : NO_VALUE;
     const bool masked = guard != NO_VALUE && e->facts[guard].spread != SPREAD_UNIFORM;
-    const double base = OP * (masked ? 2 + GUARD_COST : 2);
+    const double base = OP * (masked ? 2 + GUARD_COST * narrowness(e, at) : 1.5);
     const LaneFacts offset = e->facts[at->arguments[0]];
     if (offset.spread < SPREAD_STRIDED) {
         return base;
@@ -73,7 +81,7 @@ static double access_ns(const Estimator *e, int value) {
     const int period = reverses ? 1 : fgi_cpu_period(e->kernel, offset);
     const bool distant = step_bytes(e, at, AXIS_INNER) > 4 * CACHE_LINE;
     const double lane = !loads ? LANE_STORE : distant ? DISTANT_LANE_LOAD : LANE_LOAD;
-    return base + (period ? period * OP : lanes * lane);
+    return base + (period ? period * OP : lanes * lane * (masked ? 1.5 : 1));
 }
 
 static double instruction_ns(const Estimator *e, int value) {
@@ -83,7 +91,8 @@ static double instruction_ns(const Estimator *e, int value) {
     }
     if (at->dtype != FG_DTYPE_INVALID) {
         const int cost = fgi_instruction_cost(at);
-        return OP * cost * (cost >= LONG_CHAIN && e->vectors < 2 ? LONE_VECTOR_DELAY : 1);
+        return OP * cost * narrowness(e, at) *
+               (cost >= LONG_CHAIN && e->vectors < 2 ? LONE_VECTOR_DELAY : 1);
     }
     const bool divides = at->code == CODE_DIV || at->code == CODE_MOD || at->code == CODE_POSITION;
     return (e->facts[value].spread == SPREAD_VARYING ? 2 * OP : SCALAR_OP) *
@@ -117,7 +126,7 @@ static double traffic_ns(const Kernel *kernel) {
         bytes += (double)fgi_size_estimate(kernel->domain.sizes, pointer->bytes_read) +
                  (double)fgi_size_estimate(kernel->domain.sizes, pointer->bytes_written);
     }
-    return bytes * BYTE * (bytes < 2 * CACHED_BYTES ? 0.5 : 1);
+    return bytes * BYTE * (bytes < 5 * CACHED_BYTES ? 0.5 : 1);
 }
 
 Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *target) {
