@@ -40,7 +40,7 @@ static const Cliff cliffs[] = {
      "gather(add(x, y), iota(shape=[1000], axis=0, dtype=i32), axis=1)", "pointwise pointwise",
      "strided"},
     {"narrow_terms_of_a_wide_sum_are_stored", "reduce_sum(floor_div(cast(x, to=u8), 7), axes=[1])",
-     "pointwise row", "gather"},
+     "pointwise pointwise row", "gather"},
     {"ragged_rows_are_summed_one_by_one", "reduce_sum(slice(x, starts=[1], ends=[1000], axes=[1]))",
      "row row", "gather"},
     {"a_strip_of_columns_ends_with_its_broadcast",

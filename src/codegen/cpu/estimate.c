@@ -154,6 +154,11 @@ Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *targ
         }
         row_ns += reduces && domain->form == FORM_ROW ? 3 * OP * log2(schedule.lanes) : 0;
     }
+    /* What a row has no room to keep is computed again in each later pass. */
+    if (domain->form == FORM_ROW && !schedule.resident &&
+        fgi_count_marked(kernel, schedule.carried)) {
+        row_ns *= (1 + fgi_pass_count(kernel)) / 2.0;
+    }
     /* The more there is to do with a row, the later the core asks for the next. */
     if (inner * schedule.lane_bytes <= PREFETCHED_BYTES && gathers_rows(arena, &e)) {
         row_ns += fmin(MISS, 1.5 * row_ns);
