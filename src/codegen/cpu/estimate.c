@@ -135,8 +135,9 @@ Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *targ
     const double inner = (double)fgi_size_estimate(domain->sizes, domain->extents[AXIS_INNER]);
     const double rows = (double)fgi_size_estimate(domain->sizes, fgi_points(domain)) / inner;
     const double vectors = ceil(inner / schedule.lanes);
-    const Estimator e = {kernel, &schedule,
-                         fgi_lane_facts(arena, kernel, AXIS_INNER, schedule.lanes), vectors};
+    const LaneFacts *usual = fgi_lane_facts(arena, kernel, AXIS_INNER, schedule.lanes);
+    const LaneFacts *between_edges = fgi_cpu_facts_between_edges(arena, kernel, usual);
+    const Estimator e = {kernel, &schedule, between_edges ? between_edges : usual, vectors};
     double row_ns = ROW;
     double useful_ns = 0; /* of a row whose ops each had full vectors of their own type */
     for (int value = 0; value < kernel->code.count; value++) {

@@ -3,7 +3,7 @@
 
 /* Copies beyond this cost would be slow to compile, and short of registers. */
 enum { MOST_COPIED_COST = 448 };
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, STRETCH = 256 };
 
 static bool *wanted_values(const LoopBuilder *b, const Iteration *iteration) {
     bool *marks = fgi_no_values(b);
@@ -197,11 +197,72 @@ static IntList settled_guards(const LoopBuilder *b, const Iteration *iteration) 
     return guards;
 }
 
+const LaneFacts *fgi_cpu_facts_between_edges(Arena *arena, const Kernel *kernel,
+                                             const LaneFacts *usual) {
+    const Domain *domain = &kernel->domain;
+    LaneFacts *facts = fgi_copy(arena, usual, (size_t)kernel->code.count, sizeof *facts);
+    bool any = false;
+    for (int value = 0; value < kernel->code.count; value++) {
+        const Instruction *at = &kernel->code.items[value];
+        if (at->dtype != FG_DTYPE_INVALID || facts[value].spread != SPREAD_VARYING) {
+            continue;
+        }
+        if (at->code != CODE_AND &&
+            (at->code != CODE_LESS || usual[at->arguments[0]].spread != SPREAD_UNIT)) {
+            return NULL;
+        }
+        facts[value].spread = SPREAD_UNIFORM;
+        any = true;
+    }
+    const bool pays = any && domain->form == FORM_POINTWISE && !kernel->is_stage &&
+                      fgi_size_both_at_most(domain->sizes, MANY_POINTS / 4, fgi_points(domain),
+                                            4LL * STRETCH, domain->extents[AXIS_INNER]);
+    return pays ? facts : NULL;
+}
+
+/* Most stretches cross no edge, and take a loop whose guards are scalars. */
+static void add_stretches(Cpu *cpu, const Expr *from, const Expr *to, const Iteration *iteration,
+                          const LaneFacts *between_edges) {
+    LoopBuilder *b = cpu->b;
+    const LaneFacts *facts = b->facts;
+    const Expr *start = fgi_open_range(b, "start", from, to, STRETCH);
+    const Expr *stop = fgi_let_index(b, "stop", "min(start + %d, %p)", STRETCH, to);
+    const Expr *clear = fgi_var(b, "clear", fgi_scalar(FG_BOOL), "stop - start == %d", STRETCH);
+    fgi_open(b, STATEMENT_SCOPE, NULL);
+    fgi_bind_axis(b, AXIS_INNER, start);
+    for (int value = 0; value < fgi_value_count(b); value++) {
+        const Instruction *at = fgi_instruction(b, value);
+        if (at->code == CODE_LESS && facts[value].spread == SPREAD_VARYING) {
+            fgi_cpu_compute(cpu, 1, fgi_one_value(b, at->arguments[0]));
+            const Expr *x = b->values[at->arguments[0]];
+            fgi_update(b, "clear", "clear && %d <= 0 - %p - 1 && %d <= %p - %p - 1", STRETCH - 1, x,
+                       STRETCH - 1, b->values[at->arguments[1]], x);
+        }
+    }
+    fgi_close(b);
+    fgi_open(b, STATEMENT_IF, clear);
+    b->facts = between_edges;
+    const int copies = fgi_cpu_copies(cpu, iteration);
+    add_iteration(cpu, fgi_open_range(b, "inner", start, stop, (int64_t)copies * b->lanes),
+                  iteration, copies);
+    fgi_close(b);
+    b->facts = facts;
+    fgi_else(b);
+    add_loop(cpu, start, stop, iteration, 1);
+    fgi_close(b);
+    fgi_close(b);
+}
+
 /* The taps of a window each have a guard. Most windows lie inside the image, and get a loop that
  * tests none. */
 void fgi_cpu_inner_loop(Cpu *cpu, const Expr *from, const Expr *to, const Iteration *iteration) {
     enum { FEWEST_GUARDS = 3 };
     LoopBuilder *b = cpu->b;
+    const LaneFacts *between_edges = fgi_cpu_facts_between_edges(b->arena, b->kernel, b->facts);
+    if (between_edges) {
+        add_stretches(cpu, from, to, iteration, between_edges);
+        return;
+    }
     const int copies = fgi_cpu_copies(cpu, iteration);
     const IntList guards = settled_guards(b, iteration);
     if (guards.count < FEWEST_GUARDS || iteration->half || b->kernel->domain.form == FORM_ROW) {

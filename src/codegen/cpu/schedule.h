@@ -118,6 +118,10 @@ typedef struct Iteration {
 int fgi_cpu_copies(const Cpu *cpu, const Iteration *iteration);
 /* Whether the inner axis is known to be shorter than that. */
 bool fgi_cpu_is_shorter(const Cpu *cpu, int elements);
+/* If a long row's only vectors of indices are the guards of its pads and concats: the lane facts of
+ * a stretch that crosses no edge of those. Otherwise NULL. */
+const LaneFacts *fgi_cpu_facts_between_edges(Arena *arena, const Kernel *kernel,
+                                             const LaneFacts *usual);
 void fgi_cpu_inner_loop(Cpu *cpu, const Expr *from, const Expr *to, const Iteration *iteration);
 
 #endif
