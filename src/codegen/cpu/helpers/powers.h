@@ -18,23 +18,24 @@
 
 /* Returns n ln 2 + log(1 + r) as a sum with `low`, good to 8 or more bits beyond its type. The
  * series is 2s + s^3 (2/3 + tail(s^2)) in s = r / (2 + r), and what rounding takes from s and from
- * the first two terms goes into `low`. The product of n and `ln2` is exact. */
-#define fg_precise_log(T, multiply_add, tail, two_thirds, ln2, ln2_low, n, r, low)                 \
+ * the first two terms goes into `low`. The product of n and `ln2` is exact. `rough` is good to 18
+ * bits, and is ready sooner. */
+#define fg_precise_log(T, multiply_add, tail, two_thirds, ln2, ln2_low, n, r, low, rough)          \
     ({                                                                                             \
         const T s_ = (r) / (2 + (r)), twice_ = s_ + s_, square_ = s_ * s_, cube_ = square_ * s_;   \
         const T factor_ = fg_fill(T, two_thirds), series_ = multiply_add(cube_, factor_, twice_);  \
         const T high_ = multiply_add(n, fg_fill(T, ln2), series_);                                 \
+        (rough) = multiply_add(cube_, square_ * 0.4085f, high_);                                   \
         const T square_lost_ = fg_cancel(multiply_add, s_, s_, -square_);                          \
         const T cube_lost_ =                                                                       \
             multiply_add(square_lost_, s_, fg_cancel(multiply_add, square_, s_, -cube_));          \
         /* The remainder of the division changes the logarithm by itself over 1 + s. */            \
-        T lost_ = fg_cancel(multiply_add, -s_, r, (r)-twice_);                                     \
-        lost_ = multiply_add(-s_, lost_, lost_);                                                   \
-        lost_ = multiply_add(lost_, multiply_add(square_, square_, square_), lost_);               \
-        lost_ = multiply_add(cube_lost_, factor_, lost_) +                                         \
-                fg_cancel(multiply_add, cube_, factor_, twice_ - series_);                         \
-        lost_ += multiply_add(n, fg_fill(T, ln2), -high_) + series_;                               \
-        (low) = multiply_add(cube_, tail(square_), multiply_add(n, fg_fill(T, ln2_low), lost_));   \
+        T lost_ = fg_cancel(multiply_add, s_, -(r), (r)-twice_);                                   \
+        const T inverse_ = multiply_add(multiply_add(square_, square_, square_), 1 - s_, 1 - s_);  \
+        lost_ = multiply_add(lost_, inverse_, multiply_add(cube_lost_, factor_, (n) * (ln2_low))); \
+        lost_ += fg_cancel(multiply_add, cube_, factor_, twice_ - series_) +                       \
+                 (multiply_add(n, fg_fill(T, ln2), -high_) + series_);                             \
+        (low) = multiply_add(cube_, tail(square_), lost_);                                         \
         high_;                                                                                     \
     })
 
@@ -72,7 +73,7 @@ INLINE vf64 fg_log_tail_f64(vf64 square) {
     F(1.5f, fg_abs_float(a) * HALF_POWER(root, a))                                                 \
     F(-0.5f, 1 / HALF_POWER(root, a))
 #define HALF_POWER(root, a) fg_abs_float(root(fg_blend((a) == -__builtin_inff(), -(a), a)))
-#define IF_ALL_ARE(exponent, power) fg_all_equal(b, exponent) ? (power):
+#define IF_ALL_ARE(exponent, power) same &&b[0] == (exponent) ? (power):
 #define WHERE_IT_IS(exponent, power) result = fg_blend(b == (exponent), power, result);
 
 /* Whether an exponent has a fraction of one bit at most, as 0, infinity and the small ones have. */
@@ -101,14 +102,14 @@ INLINE vf64 fg_log_tail_f64(vf64 square) {
 COLD vf32 fg_any_pow_f32(vf32 a, vf32 b) {
     const f32 ln2 = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f, shift = 0x1.8p23f + 2 * 127;
     const int unusual = fg_any_lane(((vu32)a - 0x800000 >= 0x7f000000) | fg_is_brief(b));
-    vf32 n, low, r = fg_split_f32(a, (vi32){0}, &n);
+    vf32 n, low, rough, r = fg_split_f32(a, (vi32){0}, &n);
     if (__builtin_expect(unusual, 0)) {
         vi32 small = fg_abs_float(a) < 0x1p-126f;
         r = fg_split_f32(fg_abs_float(fg_blend(small, a * 0x1p23f, a)), small & -23, &n);
     }
-    vf32 high =
-        fg_precise_log(vf32, fg_multiply_add, fg_log_tail_f32, 0.6666667f, ln2, ln2_low, n, r, low);
-    vf32 x = b * (high + low), shifted = fg_multiply_add(x, fg_floats(1.442695f), fg_floats(shift));
+    vf32 high = fg_precise_log(vf32, fg_multiply_add, fg_log_tail_f32, 0.6666667f, ln2, ln2_low, n,
+                               r, low, rough);
+    vf32 x = b * rough, shifted = fg_multiply_add(x, fg_floats(1.442695f), fg_floats(shift));
     vf32 y = fg_precise_exp(vf32, fg_multiply_add, fg_exp_tail_f32, ln2, ln2_low, b, high, low,
                             shifted - shift);
     if (__builtin_expect(!unusual && fg_all_below_f32(fg_abs_float(x), 86), 1)) {
@@ -122,14 +123,14 @@ COLD vf32 fg_any_pow_f32(vf32 a, vf32 b) {
 COLD vf64 fg_any_pow_f64(vf64 a, vf64 b) {
     const f64 ln2 = 0x1.62e42fefa38p-1, ln2_low = 0x1.ef35793c7673p-45, shift = 0x1.8p52 + 2 * 1023;
     const int unusual = fg_any_wide_lane(fg_is_unusual(a) | fg_is_brief(b));
-    vf64 n, low, r = fg_split_f64(a, (vi64){0}, &n);
+    vf64 n, low, rough, r = fg_split_f64(a, (vi64){0}, &n);
     if (__builtin_expect(unusual, 0)) {
         vi64 small = fg_abs_float(a) < 0x1p-1022;
         r = fg_split_f64(fg_abs_float(fg_blend(small, a * 0x1p52, a)), small & -52, &n);
     }
     vf64 high = fg_precise_log(vf64, fg_multiply_add_f64, fg_log_tail_f64, 0.6666666666666666, ln2,
-                               ln2_low, n, r, low);
-    vf64 x = b * (high + low);
+                               ln2_low, n, r, low, rough);
+    vf64 x = b * rough;
     vf64 shifted = fg_multiply_add_f64(x, fg_doubles(1.4426950408889634), fg_doubles(shift));
     vf64 y = fg_precise_exp(vf64, fg_multiply_add_f64, fg_exp_tail_f64, ln2, ln2_low, b, high, low,
                             shifted - shift);
@@ -141,12 +142,13 @@ COLD vf64 fg_any_pow_f64(vf64 a, vf64 b) {
     fg_special_powers(vf64, fg_any_wide_lane, fg_sqrt_f64, fg_trunc_f64);
 }
 
+/* Most exponents that are not small fail the first test, which is that of a brief fraction. */
 INLINE vf32 fg_pow_f32(vf32 a, vf32 b) {
-    return ((vu32)b)[0] << 10 ? fg_any_pow_f32(a, b)
-                              : fg_small_powers(IF_ALL_ARE, fg_sqrt_f32, a) fg_any_pow_f32(a, b);
+    const int same = ((vu32)b)[0] << 10 == 0 && fg_all_equal(b, b[0]);
+    return fg_small_powers(IF_ALL_ARE, fg_sqrt_f32, a) fg_any_pow_f32(a, b);
 }
 
 INLINE vf64 fg_pow_f64(vf64 a, vf64 b) {
-    return ((vu64)b)[0] << 13 ? fg_any_pow_f64(a, b)
-                              : fg_small_powers(IF_ALL_ARE, fg_sqrt_f64, a) fg_any_pow_f64(a, b);
+    const int same = ((vu64)b)[0] << 13 == 0 && fg_all_equal(b, b[0]);
+    return fg_small_powers(IF_ALL_ARE, fg_sqrt_f64, a) fg_any_pow_f64(a, b);
 }
