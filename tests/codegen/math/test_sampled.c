@@ -158,16 +158,44 @@ static void error_is_within_4_ulp(void **state) {
 
 /* Where a function overflows, underflows, saturates, has a zero or changes method. */
 static const double landmarks[] = {
-    0, DBL_TRUE_MIN, DBL_MIN, FLT_TRUE_MIN, FLT_MIN, 0x1p-54, 0.34657359027997264, 0.5, 0.7071067811865476,
-    1, 1.4142135623730951, 1.5707963267948966, 2, 3, 5, 6, 20, 40, 45.553093477052, 709.782712893384,
-    745.1332191019411, 750, 0x1p20, 0x1p32, 0x1p53, FLT_MAX, 0x1p1023, DBL_MAX, INFINITY, NAN,
+    0,
+    DBL_TRUE_MIN,
+    DBL_MIN,
+    FLT_TRUE_MIN,
+    FLT_MIN,
+    0x1p-54,
+    0.34657359027997264,
+    0.5,
+    0.7071067811865476,
+    1,
+    1.4142135623730951,
+    1.5707963267948966,
+    2,
+    3,
+    5,
+    6,
+    20,
+    40,
+    45.553093477052,
+    709.782712893384,
+    745.1332191019411,
+    750,
+    0x1p20,
+    0x1p32,
+    0x1p53,
+    FLT_MAX,
+    0x1p1023,
+    DBL_MAX,
+    INFINITY,
+    NAN,
 };
 
 /* Each landmark and the numbers on both sides of it, with both signs. */
 static double near_landmark(size_t index, bool single) {
     const double value = landmarks[index / 6 % COUNT(landmarks)];
     const double towards = index % 3 == 0 ? value : index % 3 == 1 ? 0 : INFINITY;
-    const double near = single ? nextafterf((float)value, (float)towards) : nextafter(value, towards);
+    const double near =
+        single ? nextafterf((float)value, (float)towards) : nextafter(value, towards);
     return index % 2 ? -near : near;
 }
 
@@ -192,9 +220,15 @@ static void round_answers_are_exact(void **state) {
         Function function;
         double input, expected;
     } rows[] = {
-        {EXP_F64, 0, 1}, {EXP_F64, -800, 0}, {EXPM1_F64, -INFINITY, -1}, {COS_F64, 0, 1},
-        {SIN_F64, 1.5707963267948966, 1}, {COS_F64, 3.141592653589793, -1},
-        {TANH_F64, INFINITY, 1}, {ERF_F64, 6, 1}, {ERF_F64, -INFINITY, -1},
+        {EXP_F64, 0, 1},
+        {EXP_F64, -800, 0},
+        {EXPM1_F64, -INFINITY, -1},
+        {COS_F64, 0, 1},
+        {SIN_F64, 1.5707963267948966, 1},
+        {COS_F64, 3.141592653589793, -1},
+        {TANH_F64, INFINITY, 1},
+        {ERF_F64, 6, 1},
+        {ERF_F64, -INFINITY, -1},
         {LOG_F64, 2, 0.6931471805599453},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {

@@ -147,19 +147,22 @@ INLINE vf64 fg_multiply_add_f64(vf64 a, vf64 b, vf64 c) {
 #define HORNER_7(x, c, ...) fg_multiply_add(HORNER_6(x, __VA_ARGS__), x, fg_floats(c))
 #define HORNER_8(x, c, ...) fg_multiply_add(HORNER_7(x, __VA_ARGS__), x, fg_floats(c))
 
-/* Two chains of every other term halve the latency. The constant term comes last, so that only one
- * sum is rounded at its size. */
+/* The terms are dealt out to two chains, or four if they are many, to cut the latency. The constant
+ * term comes last, so that only one sum is rounded at its size. */
 INLINE vf64 fg_sum_of_terms(vf64 x, int count, const f64 *coefficients) {
-    const vf64 square = x * x;
-    vf64 sums[2];
-    sums[(count - 1) % 2] = fg_doubles(coefficients[count - 1]);
-    sums[count % 2] = fg_doubles(coefficients[count - 2]);
+    const int chains = count > 12 ? 4 : 2;
+    const vf64 square = x * x, step = chains == 4 ? square * square : square;
+    vf64 sums[4] = {0};
 #pragma GCC unroll 32
-    for (int i = count - 3; i > 0; i--) {
-        sums[i % 2] = fg_multiply_add_f64(sums[i % 2], square, fg_doubles(coefficients[i]));
+    for (int i = count - 1; i > 0; i--) {
+        vf64 *sum = &sums[(i - 1) % chains], term = fg_doubles(coefficients[i]);
+        *sum = i + chains < count ? fg_multiply_add_f64(*sum, step, term) : term;
     }
-    return fg_multiply_add_f64(fg_multiply_add_f64(sums[0], x, sums[1]), x,
-                               fg_doubles(coefficients[0]));
+    vf64 total = fg_multiply_add_f64(sums[1], x, sums[0]);
+    if (chains == 4) {
+        total = fg_multiply_add_f64(fg_multiply_add_f64(sums[3], x, sums[2]), square, total);
+    }
+    return fg_multiply_add_f64(total, x, fg_doubles(coefficients[0]));
 }
 
 /* The f64 polynomial with these three or more coefficients, constant first. */
