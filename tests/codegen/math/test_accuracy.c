@@ -1,4 +1,4 @@
-/* Measures the inlined f32 functions against libm's f64 ones. An argument sets the sweep's stride
+/* Measures the unary f32 functions against libm's f64 ones. An argument sets the sweep's stride
  * through the 2^32 bit patterns; 1 tries them all. */
 #include "functions.h"
 
