@@ -62,7 +62,7 @@ def fit(problem: Problem, precision: Precision) -> tuple[list[str], float]:
     units: list[Decimals] = []
     for term in reversed(basis):
         rest = without(term, units)
-        units.append(rest / (rest @ rest).sqrt())
+        units.append(rest / np.sqrt(rest @ rest))
     residual = problem.target * problem.weight
     left = without(residual, units)
     coefficients = []
