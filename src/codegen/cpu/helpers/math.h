@@ -15,9 +15,17 @@
 
 #define fg_libm_binary(T, name, a, b) fg_each_pair(fg_libm(T, name, T, T), a, b)
 
-#define fg_floats(constant) fg_fill(vf32, constant)
+/* Under -frounding-math, clang leaves the subtraction in the usual fill to run time. */
+#if defined(__clang__)
+#define fg_constants(T, constant) ((T){EACH_LANE(SAME_IN_LANE, constant)})
+#define SAME_IN_LANE(lane, constant) (constant)
+#else
+#define fg_constants(T, constant) fg_fill(T, constant)
+#endif
 
-#define fg_doubles(constant) fg_fill(vf64, constant)
+#define fg_floats(constant) fg_constants(vf32, constant)
+
+#define fg_doubles(constant) fg_constants(vf64, constant)
 
 INLINE int fg_any_lane(vi32 mask) {
 #if defined(__AVX512F__) && LANES == 16
@@ -153,7 +161,11 @@ INLINE vf64 fg_sum_of_terms(vf64 x, int count, const f64 *coefficients) {
     const int chains = count > 12 ? 4 : 2;
     const vf64 square = x * x, step = chains == 4 ? square * square : square;
     vf64 sums[4] = {0};
+#if defined(__clang__)
+#pragma clang loop unroll(full)
+#else
 #pragma GCC unroll 32
+#endif
     for (int i = count - 1; i > 0; i--) {
         vf64 *sum = &sums[(i - 1) % chains], term = fg_doubles(coefficients[i]);
         *sum = i + chains < count ? fg_multiply_add_f64(*sum, step, term) : term;

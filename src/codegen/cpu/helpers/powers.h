@@ -23,8 +23,9 @@
 #define fg_precise_log(T, multiply_add, tail, two_thirds, ln2, ln2_low, n, r, low, rough)          \
     ({                                                                                             \
         const T s_ = (r) / (2 + (r)), twice_ = s_ + s_, square_ = s_ * s_, cube_ = square_ * s_;   \
-        const T factor_ = fg_fill(T, two_thirds), series_ = multiply_add(cube_, factor_, twice_);  \
-        const T high_ = multiply_add(n, fg_fill(T, ln2), series_);                                 \
+        const T factor_ = fg_constants(T, two_thirds),                                             \
+                series_ = multiply_add(cube_, factor_, twice_);                                    \
+        const T high_ = multiply_add(n, fg_constants(T, ln2), series_);                            \
         (rough) = multiply_add(cube_, square_ * 0.4085f, high_);                                   \
         const T square_lost_ = fg_cancel(multiply_add, s_, s_, -square_);                          \
         const T cube_lost_ =                                                                       \
@@ -34,7 +35,7 @@
         const T inverse_ = multiply_add(multiply_add(square_, square_, square_), 1 - s_, 1 - s_);  \
         lost_ = multiply_add(lost_, inverse_, multiply_add(cube_lost_, factor_, (n) * (ln2_low))); \
         lost_ += fg_cancel(multiply_add, cube_, factor_, twice_ - series_) +                       \
-                 (multiply_add(n, fg_fill(T, ln2), -high_) + series_);                             \
+                 (multiply_add(n, fg_constants(T, ln2), -high_) + series_);                        \
         (low) = multiply_add(cube_, tail(square_), lost_);                                         \
         high_;                                                                                     \
     })
@@ -43,9 +44,10 @@
  * at the size of the result, so that a power which its type can hold comes out exactly. */
 #define fg_precise_exp(T, multiply_add, tail, ln2, ln2_low, b, high, low, n)                       \
     ({                                                                                             \
-        const T product_ = (b) * (high), large_ = multiply_add(n, fg_fill(T, -(ln2)), product_);   \
-        T small_ =                                                                                 \
-            multiply_add(n, fg_fill(T, -(ln2_low)), fg_cancel(multiply_add, b, high, -product_));  \
+        const T product_ = (b) * (high),                                                           \
+                large_ = multiply_add(n, fg_constants(T, -(ln2)), product_);                       \
+        T small_ = multiply_add(n, fg_constants(T, -(ln2_low)),                                    \
+                                fg_cancel(multiply_add, b, high, -product_));                      \
         small_ = multiply_add(b, low, small_);                                                     \
         const T r_ = large_ + small_, linear_ = 1 + r_;                                            \
         linear_ + multiply_add(r_ *r_, tail(r_), large_ - (linear_ - 1) + small_);                 \
