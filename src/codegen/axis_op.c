@@ -44,16 +44,29 @@ fg_dtype fgi_gpu_index_dtype(const AxisOp *op) {
     return op->wide_indices || fgi_size_below(op->sizes, INT32_MAX / 2, elements) ? FG_U64 : FG_U32;
 }
 
+void fgi_describe_axis_routine(Arena *arena, const AxisOp *op, const char *details,
+                               Routine *routine) {
+    routine->name = routine->ops = fgi_ops[op->op].name;
+    routine->schedule = is_scan(op->op) ? "scan" : "sort";
+    routine->details = fgi_format(arena, "%s, %s", routine->schedule, details);
+    routine->bytes = fgi_size_add(op->sizes, fgi_bytes_of_lines(op, op->extent, op->dtype),
+                                  fgi_bytes_of_lines(op, op->count, op->result_dtype));
+}
+
+SortOrder fgi_order_of(const AxisOp *op) {
+    const Bits ones = UINT64_MAX >> (64 - 8 * fgi_width(op->dtype));
+    return (SortOrder){.sign = fgi_is_unsigned(op->dtype) ? 0 : ones / 2 + 1,
+                       .infinity =
+                           fgi_is_float(op->dtype) ? fgi_encode(fgi_real(INFINITY), op->dtype) : 0,
+                       .flip = op->backwards ? ones : 0};
+}
+
 LoopBuilder *fgi_axis_op_builder(Arena *arena, const AxisOp *op, fg_dtype index,
                                  const char *details) {
     static const fg_dtype bits[] = {[1] = FG_U8, [2] = FG_U16, [4] = FG_U32, [8] = FG_U64};
     const fg_dtype element = is_scan(op->op) ? op->dtype : bits[fgi_width(op->dtype)];
     LoopBuilder *b = fgi_loop_builder(arena, index);
-    b->routine->name = b->routine->ops = fgi_ops[op->op].name;
-    b->routine->schedule = is_scan(op->op) ? "scan" : "sort";
-    b->routine->details = fgi_format(arena, "%s, %s", b->routine->schedule, details);
-    b->routine->bytes = fgi_size_add(op->sizes, fgi_bytes_of_lines(op, op->extent, op->dtype),
-                                     fgi_bytes_of_lines(op, op->count, op->result_dtype));
+    fgi_describe_axis_routine(arena, op, details, b->routine);
     fgi_parameter(b, "x", fgi_pointer(element, true), (Argument){op->x.buffer, 0});
     fgi_parameter(b, "result", fgi_pointer(op->op == OP_SORT ? element : op->result_dtype, false),
                   (Argument){op->result.buffer, 0});
@@ -65,10 +78,8 @@ LoopBuilder *fgi_axis_op_builder(Arena *arena, const AxisOp *op, fg_dtype index,
 
 const Expr *fgi_sort_order(LoopBuilder *b, const AxisOp *op) {
     const Type type = fgi_scalar(FG_U64);
-    const Bits ones = UINT64_MAX >> (64 - 8 * fgi_width(op->dtype));
-    const Bits sign = fgi_is_unsigned(op->dtype) ? 0 : ones / 2 + 1;
-    const Bits infinity = fgi_is_float(op->dtype) ? fgi_encode(fgi_real(INFINITY), op->dtype) : 0;
-    return EXPR(b, ORDER, type, fgi_leaf(b, LOOP_NUMBER, type, sign),
-                fgi_leaf(b, LOOP_NUMBER, type, infinity),
-                fgi_leaf(b, LOOP_NUMBER, type, op->backwards ? ones : 0));
+    const SortOrder order = fgi_order_of(op);
+    return EXPR(b, ORDER, type, fgi_leaf(b, LOOP_NUMBER, type, order.sign),
+                fgi_leaf(b, LOOP_NUMBER, type, order.infinity),
+                fgi_leaf(b, LOOP_NUMBER, type, order.flip));
 }

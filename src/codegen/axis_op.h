@@ -47,13 +47,28 @@ static inline int64_t fgi_line_count(const AxisOp *op) {
 int64_t fgi_bytes_of_lines(const AxisOp *op, int64_t length, fg_dtype dtype);
 /* What `work` holds: a scan's totals, in f64 or u64, or a sort's keys and positions. */
 fg_dtype fgi_work_dtype(const AxisOp *op);
+/* Sets a routine's names and its bytes. */
+void fgi_describe_axis_routine(Arena *arena, const AxisOp *op, const char *details,
+                               Routine *routine);
+
+/* What a sort makes keys with, as bits of an element. */
+typedef struct SortOrder {
+    Bits sign;     /* or 0 for an unsigned type */
+    Bits infinity; /* or 0 for integers */
+    Bits flip;     /* all ones to reverse the order, or else 0 */
+} SortOrder;
+
+SortOrder fgi_order_of(const AxisOp *op);
+
+/* ---- For routines in the loop IR ---- */
+
 /* The type of a GPU's indices, which reach up to twice the elements. */
 fg_dtype fgi_gpu_index_dtype(const AxisOp *op);
 /* Starts a routine that has `x`, `result`, `extent` and `work`, which may be a
  * null pointer. A sort sees its elements as unsigned integers. */
 LoopBuilder *fgi_axis_op_builder(Arena *arena, const AxisOp *op, fg_dtype index,
                                  const char *details);
-/* What a sort's helpers make keys with. */
+/* The SortOrder, for a sort's helpers. */
 const Expr *fgi_sort_order(LoopBuilder *b, const AxisOp *op);
 
 #endif

@@ -64,16 +64,30 @@ static Body *print_body(Emitter *emitter, const Routine *routine, const Kernel *
     return body;
 }
 
+static Body *builtin_body(Arena *arena, const Routine *routine) {
+#define FUNCTION_OF(id, name)                                                                      \
+    [BUILTIN_##id] = {.symbol = "builtin_" #name, .builtin = BUILTIN_##id},
+    static const Function functions[BUILTIN_COUNT] = {FGI_BUILTINS(FUNCTION_OF)};
+    Body *body = FGI_NEW(arena, Body, 1);
+    *body = (Body){.routine = {.builtin = routine->builtin,
+                               .schedule = routine->schedule,
+                               .details = fgi_strdup(arena, routine->details),
+                               .ops = routine->ops},
+                   .alone = &functions[routine->builtin]};
+    return body;
+}
+
 Instance fgi_emit_routine(Emitter *emitter, int group, const Routine *routine,
                           const Kernel *kernel) {
 #ifndef NDEBUG
-    if (emitter->status == FG_OK) {
+    if (emitter->status == FG_OK && !routine->builtin) {
         emitter->status = fgi_verify_routine(emitter->scratch, routine,
                                              &backend_of(emitter)->syntax, emitter->error);
     }
 #endif
     Instance instance = {.group = group,
-                         .body = print_body(emitter, routine, kernel),
+                         .body = routine->builtin ? builtin_body(emitter->arena, routine)
+                                                  : print_body(emitter, routine, kernel),
                          .call = {.blocks = routine->blocks},
                          .bytes = routine->bytes,
                          .operations = routine->operations};

@@ -14,6 +14,7 @@ typedef struct Function {
     const char *text;
     int family;
     const char *loops; /* its kernel and its loop IR as text, if the emitter keeps those */
+    Builtin builtin;   /* if it is one, it has only a symbol besides */
 } Function;
 
 typedef struct Call {

@@ -55,8 +55,6 @@ helper_headers = files(
   'cpu/helpers/powers.h',
   'cpu/helpers/angles.h',
   'cpu/helpers/memory.h',
-  'cpu/helpers/scatter.h',
-  'cpu/helpers/sort.h',
   'cuda/helpers/types.h',
   'cuda/helpers/ops.h',
   'cuda/helpers/casts.h',

@@ -30,8 +30,19 @@ static int64_t list_bytes(const Scatter *scatter, int lists) {
                         2LL * lists * fgi_width(fgi_list_dtype(scatter)));
 }
 
-static void count_bytes(LoopBuilder *b, const Scatter *scatter, int64_t bytes) {
-    b->routine->bytes = fgi_size_add(scatter->sizes, b->routine->bytes, bytes);
+static int64_t index_bytes(const Scatter *scatter) {
+    return fgi_size_mul(scatter->sizes, scatter->count, fgi_width(scatter->index_dtype));
+}
+
+int64_t fgi_listing_bytes(const Scatter *scatter) {
+    return fgi_size_add(scatter->sizes, list_bytes(scatter, 1), index_bytes(scatter));
+}
+
+/* It moves less if an index repeats. */
+int64_t fgi_updating_bytes(const Scatter *scatter, bool sorted) {
+    return fgi_size_combine(scatter->sizes, sorted ? list_bytes(scatter, 1) : index_bytes(scatter),
+                            (scatter->adds ? 3LL : 2) * fgi_width(scatter->dtype),
+                            fgi_update_rows(scatter, scatter->inner));
 }
 
 int64_t fgi_scatter_scratch_bytes(const Scatter *scatter) {
@@ -47,17 +58,11 @@ static void take_pointer(LoopBuilder *b, const char *name, fg_dtype dtype, bool 
     fgi_parameter(b, name, fgi_pointer(dtype, readonly), (Argument){buffer, 0});
 }
 
-static Op op_of(const Scatter *scatter) {
-    return scatter->adds ? OP_SCATTER_ADD : OP_SCATTER;
-}
-
 static void take_indices(LoopBuilder *b, const Scatter *scatter) {
     take_pointer(b, "indices", scatter->index_dtype, true, scatter->indices.buffer);
     take_pointer(b, "fault", FG_U64, false, FAULT_BUFFER);
     fgi_declare(b, STATEMENT_LET, "kind", fgi_scalar(FG_U32),
-                fgi_number(b, fgi_check_kind(op_of(scatter), scatter->index_dtype)));
-    count_bytes(b, scatter,
-                fgi_size_mul(scatter->sizes, scatter->count, fgi_width(scatter->index_dtype)));
+                fgi_number(b, fgi_check_kind(fgi_scatter_op(scatter), scatter->index_dtype)));
 }
 
 static LoopBuilder *begin(Arena *arena, const Scatter *scatter, fg_dtype index, const char *name,
@@ -66,7 +71,7 @@ static LoopBuilder *begin(Arena *arena, const Scatter *scatter, fg_dtype index, 
     b->routine->name = name;
     b->routine->schedule = "scatter";
     b->routine->details = details;
-    b->routine->ops = fgi_ops[op_of(scatter)].name;
+    b->routine->ops = fgi_ops[fgi_scatter_op(scatter)].name;
     return b;
 }
 
@@ -76,7 +81,7 @@ LoopBuilder *fgi_sort_builder(Arena *arena, const Scatter *scatter, fg_dtype ind
         begin(arena, scatter, index, reads_indices ? "scatter_sort" : "scatter_merge", details);
     take_pointer(b, "list", fgi_list_dtype(scatter), false, scatter->links.buffer);
     fgi_size_parameter(b, "count", index, scatter->count);
-    b->routine->bytes = list_bytes(scatter, reads_indices ? 1 : 2);
+    b->routine->bytes = reads_indices ? fgi_listing_bytes(scatter) : list_bytes(scatter, 2);
     if (reads_indices) {
         take_indices(b, scatter);
         fgi_size_parameter(b, "extent", index, scatter->extent);
@@ -84,37 +89,22 @@ LoopBuilder *fgi_sort_builder(Arena *arena, const Scatter *scatter, fg_dtype ind
     return b;
 }
 
-static LoopBuilder *begin_updates(Arena *arena, const Scatter *scatter, fg_dtype index,
-                                  fg_dtype size, int lanes, const char *kind, bool sorted) {
-    LoopBuilder *b = begin(arena, scatter, index, fgi_ops[op_of(scatter)].name,
+LoopBuilder *fgi_update_builder(Arena *arena, const Scatter *scatter, fg_dtype index, fg_dtype size,
+                                int lanes) {
+    const bool sorted = !fgi_has_few_updates(scatter);
+    LoopBuilder *b = begin(arena, scatter, index, fgi_ops[fgi_scatter_op(scatter)].name,
                            fgi_format(arena, "scatter, %s indices, %d lane%s",
-                                      sorted ? "sorted" : kind, lanes, lanes > 1 ? "s" : ""));
+                                      sorted ? "sorted" : "few", lanes, lanes > 1 ? "s" : ""));
     b->lanes = lanes;
     take_pointer(b, "target", fgi_moved_dtype(scatter), false, scatter->target.buffer);
     take_pointer(b, "updates", fgi_moved_dtype(scatter), true, scatter->updates.buffer);
-    /* It moves less if an index repeats. */
-    b->routine->bytes = fgi_size_mul(scatter->sizes, fgi_update_rows(scatter, scatter->inner),
-                                     (scatter->adds ? 3LL : 2) * fgi_width(scatter->dtype));
+    b->routine->bytes = fgi_updating_bytes(scatter, sorted);
     if (!sorted) {
         take_indices(b, scatter);
     } else {
         take_pointer(b, "list", fgi_list_dtype(scatter), true, scatter->links.buffer);
-        count_bytes(b, scatter, list_bytes(scatter, 1));
     }
     fgi_size_parameter(b, "count", size, scatter->count);
     fgi_size_parameter(b, "extent", size, scatter->extent);
-    return b;
-}
-
-LoopBuilder *fgi_update_builder(Arena *arena, const Scatter *scatter, fg_dtype index, fg_dtype size,
-                                int lanes) {
-    return begin_updates(arena, scatter, index, size, lanes, "few", !fgi_has_few_updates(scatter));
-}
-
-LoopBuilder *fgi_unsorted_builder(Arena *arena, const Scatter *scatter, int lanes, bool widens) {
-    LoopBuilder *b = begin_updates(arena, scatter, FG_U64, FG_U64, lanes, "unsorted", false);
-    if (widens) {
-        take_pointer(b, "sums", fgi_sum_dtype(scatter), false, scatter->links.buffer);
-    }
     return b;
 }

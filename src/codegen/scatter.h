@@ -45,6 +45,9 @@ enum { MERGE_BITS = 4 };
 static inline bool fgi_has_few_updates(const Scatter *scatter) {
     return fgi_size_at_most(scatter->sizes, scatter->count, FEW_UPDATES);
 }
+static inline Op fgi_scatter_op(const Scatter *scatter) {
+    return scatter->adds ? OP_SCATTER_ADD : OP_SCATTER;
+}
 /* The rows of all the updates, times `factor`. */
 static inline int64_t fgi_update_rows(const Scatter *scatter, int64_t factor) {
     return fgi_elements(scatter->sizes,
@@ -54,6 +57,12 @@ static inline int64_t fgi_update_rows(const Scatter *scatter, int64_t factor) {
 fg_dtype fgi_list_dtype(const Scatter *scatter);
 fg_dtype fgi_moved_dtype(const Scatter *scatter);
 fg_dtype fgi_sum_dtype(const Scatter *scatter);
+/* The bytes that it takes to fill the list, and to make the updates with or without that. */
+int64_t fgi_listing_bytes(const Scatter *scatter);
+int64_t fgi_updating_bytes(const Scatter *scatter, bool sorted);
+
+/* ---- For routines in the loop IR ---- */
+
 /* An element as a term of a sum. */
 const Expr *fgi_widen(LoopBuilder *b, const Scatter *scatter, const Expr *x);
 
@@ -66,8 +75,5 @@ LoopBuilder *fgi_sort_builder(Arena *arena, const Scatter *scatter, fg_dtype ind
  * few updates `indices`, `fault` and `kind`. The two sizes have the type `size`. */
 LoopBuilder *fgi_update_builder(Arena *arena, const Scatter *scatter, fg_dtype index, fg_dtype size,
                                 int lanes);
-/* Starts a routine that takes the updates unsorted. It has what one for few updates has, and if
- * `widens`, the scratch memory as `sums`. */
-LoopBuilder *fgi_unsorted_builder(Arena *arena, const Scatter *scatter, int lanes, bool widens);
 
 #endif

@@ -6,27 +6,33 @@
 static fg_status load_kernels(const SharedProgram *shared, const Executable *executable,
                               Arena *owner, void **functions, int *compiler_runs,
                               fg_error **error) {
-    if (executable->kernels.count == 0) {
+    IntList generated = {0};
+    for (int i = 0; i < executable->kernels.count; i++) {
+        if (!executable->kernels.items[i].builtin) {
+            FGI_PUSH(owner, generated, i);
+        }
+    }
+    if (generated.count == 0) {
         return FG_OK;
     }
     KernelCache *cache = NULL;
     FGI_TRY(fgi_context_cache(shared->context, &cache, error));
     Arena *scratch = fgi_arena_child(owner);
     const Backend *backend = fgi_backend(shared->device->target.dialect);
-    KernelBatch batch = {.count = executable->kernels.count,
-                         .requests = FGI_NEW(scratch, KernelRequest, executable->kernels.count),
+    KernelBatch batch = {.count = generated.count,
+                         .requests = FGI_NEW(scratch, KernelRequest, generated.count),
                          .flags = {.fast_math = shared->settings.fast_math,
                                    .arch = shared->device->target.arch,
                                    .seconds = shared->settings.compile_timeout},
                          .helpers_identity = backend->syntax.helpers->identity,
                          .assemble = backend->assemble};
     for (int i = 0; i < batch.count; i++) {
-        const KernelText *kernel = &executable->kernels.items[i];
+        const KernelText *kernel = &executable->kernels.items[generated.items[i]];
         batch.requests[i] = (KernelRequest){kernel->symbol, kernel->text, kernel->family, NULL};
     }
     FGI_TRY(fgi_cache_get(cache, scratch, owner, &batch, error));
     for (int i = 0; i < batch.count; i++) {
-        functions[i] = batch.requests[i].function;
+        functions[generated.items[i]] = batch.requests[i].function;
     }
     *compiler_runs += batch.compiler_runs;
     fgi_arena_free(scratch);

@@ -109,7 +109,7 @@ fg_status fgi_dump_kernels(const Compilation *compilation, fg_error **error) {
         const Launch *launch = &compilation->emitter.launches.items[i];
         for (int j = 0; j < launch->calls.count; j++) {
             const Function *function = launch->calls.items[j].function;
-            if (fgi_names_find(&written, function->symbol) < 0) {
+            if (!function->builtin && fgi_names_find(&written, function->symbol) < 0) {
                 fgi_names_add(dump->arena, &written, function->symbol);
                 FGI_TRY(write_text(dump, function->symbol, "loops", function->loops, error));
                 FGI_TRY(write_text(dump, function->symbol, compilation->backend->suffix,

@@ -104,6 +104,9 @@ static void add_calls(Writer *writer, const Launch *launch) {
     fgi_json_open(writer->json, "functions", '[');
     for (int i = 0; launch && i < launch->calls.count; i++) {
         const Function *function = launch->calls.items[i].function;
+        if (function->builtin) {
+            continue;
+        }
         int number = fgi_table_get(&writer->numbers, (uintptr_t)function);
         if (number < 0) {
             number = writer->functions.count;

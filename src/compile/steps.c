@@ -252,8 +252,10 @@ static KernelCall add_call(const Compilation *compilation, Table *numbers, const
         kernel = executable->kernels.count;
         fgi_table_add(compilation->arena, numbers, (uintptr_t)function, kernel);
         FGI_PUSH(arena, executable->kernels,
-                 (KernelText){fgi_strdup(arena, function->symbol),
-                              fgi_strdup(arena, function->text), function->family});
+                 (KernelText){.symbol = fgi_strdup(arena, function->symbol),
+                              .text = function->builtin ? NULL : fgi_strdup(arena, function->text),
+                              .family = function->family,
+                              .builtin = function->builtin});
     }
     const int first_word = executable->words.count;
     for (int i = 0; i < call->arguments.count; i++) {

@@ -2,6 +2,7 @@
 #ifndef FG_RUNTIME_DEVICE_H
 #define FG_RUNTIME_DEVICE_H
 
+#include "base/builtins.h"
 #include "base/chain_plan.h"
 #include "base/files.h"
 #include "base/problem.h"
@@ -129,6 +130,8 @@ typedef struct DeviceOps {
     fg_status (*load)(Device *device, Bytes binary, void **module, fg_error **error);
     fg_status (*find)(Device *device, void *module, const char *symbol, void **function,
                       fg_error **error);
+    /* The function of a kernel that is built in. Only a CPU has it. */
+    void *(*find_builtin)(Device *device, Builtin builtin);
     /* Lets a function be launched with more than USUAL_SHARED_BYTES. Only a GPU has it. */
     fg_status (*allow_shared)(Device *device, void *function, int bytes, fg_error **error);
     /* Safe while queued work still uses the module. */

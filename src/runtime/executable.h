@@ -5,6 +5,7 @@
 #ifndef FG_RUNTIME_EXECUTABLE_H
 #define FG_RUNTIME_EXECUTABLE_H
 
+#include "base/builtins.h"
 #include "base/chain_plan.h"
 #include "base/panels.h"
 #include "base/problem.h"
@@ -84,7 +85,8 @@ typedef struct Copy {
 typedef struct KernelText {
     const char *symbol; /* holds a hash of the text, so that different kernels differ in it */
     const char *text;
-    int family; /* the kernels of one family can be compiled together */
+    int family;      /* the kernels of one family can be compiled together */
+    Builtin builtin; /* if it is one, the device has its function, and `text` is NULL */
 } KernelText;
 
 typedef struct KernelCall {

@@ -157,6 +157,12 @@ static fg_status load_functions(const Load *load, fg_error **error) {
     void **functions = FGI_NEW(&instance->arena, void *, executable->kernels.count);
     FGI_TRY(load->shared->compiler.load_kernels(load->shared, executable, &instance->arena,
                                                 functions, load->compiler_runs, error));
+    for (int i = 0; i < executable->kernels.count; i++) {
+        const Builtin builtin = executable->kernels.items[i].builtin;
+        if (builtin) {
+            functions[i] = instance->device->ops->find_builtin(instance->device, builtin);
+        }
+    }
     for (int i = 0; i < instance->step_count; i++) {
         const Command *command = &instance->commands[i];
         for (int part = 0; part < command->part_count; part++) {

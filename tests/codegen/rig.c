@@ -52,7 +52,10 @@ const char *loops_of(const Compilation *compilation) {
     for (int i = 0; i < compilation->emitter.launches.count; i++) {
         const Launch *launch = &compilation->emitter.launches.items[i];
         for (int j = 0; j < launch->calls.count; j++) {
-            const char *loops = launch->calls.items[j].function->loops;
+            const Function *function = launch->calls.items[j].function;
+            const char *loops = function->builtin
+                                    ? text_of("# %s\n%s\n", launch->details, function->symbol)
+                                    : function->loops;
             if (!strstr(fgi_text(&text), loops)) {
                 fgi_text_add(&text, "%s%s", text.length ? "\n" : "", loops);
             }

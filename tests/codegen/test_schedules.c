@@ -46,14 +46,14 @@ static const Scheduling on_a_cpu[] = {
      "local spill|exp|store(spill|load(spill", "kept"},
     {"a_transpose_goes_through_a_tile", TRANSPOSED, "local tile|transpose(|[middle - top][slot]",
      "gather"},
-    {"few_updates_are_sorted_by_each_thread", SCATTERED("64"), "local list|insertion_sort|while",
-     "radix"},
+    {"few_updates_are_sorted_by_each_thread", SCATTERED("64"), "few indices|builtin_scatter_add",
+     "sort_indices"},
     {"narrow_updates_are_not_sorted",
      "x = input f32[256]\ni = input i64[100000]\noutput y = scatter_add(x, i, 1)",
-     "for cell|for number|sums[|for cell", "_sort"},
+     "builtin_scatter_in_order", "sort_indices"},
     {"unless_their_sums_have_no_room",
-     "x = input f32[1000000]\ni = input i64[2000]\noutput y = scatter_add(x, i, 1)", "radix_sort",
-     NULL},
+     "x = input f32[1000000]\ni = input i64[2000]\noutput y = scatter_add(x, i, 1)",
+     "builtin_sort_indices", NULL},
     {"a_padded_image_is_loaded_in_whole_vectors",
      "x = input u8[1080,1920,3]\noutput y = pad(x, before=[2,2,0], after=[2,2,0])",
      "== 0|collect|load_strided_where", NULL},
@@ -64,7 +64,7 @@ static const Scheduling on_a_cpu[] = {
     {"a_gathered_row_is_loaded_once_for_all_passes",
      "x = input f32[64,512]\ni = input i32[512]\noutput y = layer_norm(gather(x, i, axis=1))",
      "local kept|gather_where|[slot] = ", NULL},
-    {"more_are_sorted_once", SCATTERED("65"), "radix_sort|routine(|while", "insertion_sort"},
+    {"more_are_sorted_once", SCATTERED("65"), "builtin_sort_indices|builtin_scatter_add", "few"},
 };
 
 static const Scheduling on_a_gpu[] = {

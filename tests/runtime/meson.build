@@ -30,7 +30,7 @@ test(
   timeout: 300,
 )
 
-foreach topic : ['byte_kernels', 'byte_products']
+foreach topic : ['builtins', 'byte_kernels', 'byte_products']
   test(
     'runtime_' + topic,
     executable('test_runtime_' + topic, 'test_' + topic + '.c', dependencies: support_dep),

@@ -1,10 +1,10 @@
-/* A sort on the CPU. Threads share out the rows, and helpers/sort.h sorts each. */
+/* The call of the CPU's built-in sort. Threads share out the rows. */
+#include "codegen/cpu/builtin_call.h"
 #include "codegen/cpu/schedule.h"
 
 enum {
     MOST_BLOCKS = 64, /* each has working memory for one row */
     LEAST_SPARE = 64, /* for candidates, beside twice the count that is wanted */
-    OVERRUN = 16,     /* the most lanes, since a list is filled by whole vectors */
     ELEMENT_COST = 80 /* of sorting, in simple operations */
 };
 
@@ -19,7 +19,7 @@ static int64_t room(const AxisOp *op) {
 /* The words of a block: two lists of keys, and for positions two more. */
 static int64_t block_words(const AxisOp *op) {
     return fgi_size_mul(op->sizes, op->op == OP_SORT ? 2 : 4,
-                        fgi_size_add(op->sizes, room(op), OVERRUN));
+                        fgi_size_add(op->sizes, room(op), SORT_OVERRUN));
 }
 
 static int64_t block_count(const AxisOp *op) {
@@ -32,29 +32,31 @@ static int64_t work_bytes(const AxisOp *op) {
 }
 
 static Routines routines(Arena *arena, const AxisOp *op, const Target *target) {
-    const int lane_bytes = fgi_width(fgi_work_dtype(op));
-    const int lanes = target->vector_bytes / lane_bytes;
-    LoopBuilder *b =
-        fgi_axis_op_builder(arena, op, FG_U64, fgi_format(arena, "rows, %d lanes", lanes));
-    fgi_size_parameter(b, "count", FG_U64, op->count);
-    fgi_size_parameter(b, "room", FG_U64, room(op));
-    fgi_size_parameter(b, "words_each", FG_U64, block_words(op));
-    fgi_size_parameter(b, "rows", FG_U64, op->outer);
-    fgi_size_parameter(b, "blocks", FG_U64, block_count(op));
-    fgi_comment(b, "A thread keeps to the memory of its first block, which stays in the cache.");
-    const Expr *lists = fgi_let(b, "lists", fgi_formula(b, "work + first * words_each"));
-    fgi_open_range(b, "row", fgi_formula(b, "first * rows / blocks"),
-                   fgi_formula(b, "last * rows / blocks"), 1);
-    fgi_do(b, EXPR(b, SORT_ROW, (Type){0}, fgi_formula(b, "result + row * count"),
-                   fgi_formula(b, "x + row * extent"), lists, fgi_sort_order(b, op),
-                   fgi_formula(b, "extent"), fgi_formula(b, "count"), fgi_formula(b, "room")));
-    fgi_close(b);
-    b->routine->blocks = block_count(op);
-    b->routine->operations =
+    (void)target;
+    const SortOrder order = fgi_order_of(op);
+    const Argument words[SORT_WORDS] = {
+        [SORT_WORD_X] = fgi_address_word(op->x, true),
+        [SORT_WORD_RESULT] = fgi_address_word(op->result, true),
+        [SORT_WORD_WORK] = fgi_address_word(op->work, op->has_work),
+        [SORT_WORD_WIDTH] = fgi_plain_word(fgi_width(op->dtype)),
+        [SORT_WORD_KEY_WIDTH] = fgi_plain_word(fgi_width(fgi_work_dtype(op))),
+        [SORT_WORD_POSITIONS] = fgi_plain_word(op->op != OP_SORT),
+        [SORT_WORD_SIGN] = fgi_plain_word(order.sign),
+        [SORT_WORD_INFINITY] = fgi_plain_word(order.infinity),
+        [SORT_WORD_FLIP] = fgi_plain_word(order.flip),
+        [SORT_WORD_ROWS] = fgi_size_argument(op->outer),
+        [SORT_WORD_EXTENT] = fgi_size_argument(op->extent),
+        [SORT_WORD_COUNT] = fgi_size_argument(op->count),
+        [SORT_WORD_ROOM] = fgi_size_argument(room(op)),
+        [SORT_WORD_BLOCKS] = fgi_size_argument(block_count(op)),
+    };
+    Routine *routine = fgi_builtin_routine(arena, BUILTIN_SORT, SORT_WORDS, words);
+    fgi_describe_axis_routine(arena, op, "rows", routine);
+    routine->blocks = block_count(op);
+    routine->operations =
         fgi_size_mul(op->sizes, op->outer, fgi_size_mul(op->sizes, room(op), ELEMENT_COST));
-    b->routine->family = lanes * FAMILY_BASE + lane_bytes;
     Routines list = {0};
-    FGI_PUSH(arena, list, b->routine);
+    FGI_PUSH(arena, list, routine);
     return list;
 }
 

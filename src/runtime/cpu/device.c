@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/float_mode.h"
 #include "base/shape.h"
+#include "runtime/cpu/builtins/builtins.h"
 #include "runtime/cpu/limits.h"
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/machine.h"
@@ -115,6 +116,10 @@ static fg_status cpu_find(Device *device, void *module, const char *symbol, void
     return *function
                ? FG_OK
                : fgi_fail(error, FG_ERROR_COMPILE, "the compiled code has no kernel '%s'", symbol);
+}
+
+static void *cpu_find_builtin(Device *device, Builtin builtin) {
+    return (void *)fgi_find_builtin(builtin, device->target.vector_bytes);
 }
 
 static void cpu_unload(Device *device, void *module) {
@@ -232,6 +237,7 @@ static const DeviceOps cpu_ops = {
     .release_flag = cpu_release_flag,
     .load = cpu_load,
     .find = cpu_find,
+    .find_builtin = cpu_find_builtin,
     .unload = cpu_unload,
     .block_chain = cpu_block_chain,
     .run = cpu_run,
