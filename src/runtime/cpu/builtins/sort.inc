@@ -11,9 +11,7 @@
 
 static VECTOR_TARGET void builtin_sort(const uint64_t *words, uint64_t first, uint64_t last) {
     const uint64_t width = words[SORT_WORD_WIDTH];
-    if (width == 8) {
-        sort_blocks64(8, words, first, last);
-    } else if (words[SORT_WORD_KEY_WIDTH] == 8) {
+    if (words[SORT_WORD_KEY_WIDTH] == 8) {
         sort_blocks64(width, words, first, last);
     } else if (width == 4) {
         sort_blocks32(4, words, first, last);
