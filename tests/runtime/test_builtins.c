@@ -4,7 +4,7 @@
 
 typedef struct Case {
     const char *name;
-    const char *inputs; /* x and u take the type */
+    const char *inputs; /* each %s is the type */
     const char *statements;
 } Case;
 
@@ -13,7 +13,6 @@ typedef struct Case {
     "output c = cumsum(x, axis=" axis ", exclusive=true, reverse=true)\n"                          \
     "output d = cumprod(x, axis=" axis ", exclusive=true)"
 #define SORTS "output a = sort(x), b = argsort(x, descending=true), c = sort(x, descending=true)"
-#define SCATTERS "output y = scatter(x, i, u, axis=1), z = scatter_add(x, i, u, axis=1)"
 
 static const Case scans[] = {
     {"rows", "x %s[3,23]", SCANS("1")},
@@ -27,11 +26,15 @@ static const Case sorts[] = {
      "output y = slice(argsort(x), starts=[0], ends=[5], axes=[1])"},
 };
 static const Case scatters[] = {
-    {"few_wide_updates", "x %s[2,3,1101]; u %s[2,5,1101]; i i16[5]", SCATTERS},
-    {"sorted_updates", "x %s[2,40,19]; u %s[2,70,19]; i u32[70]", SCATTERS},
-    {"sorted_single_elements", "x %s[1,3000]; u %s[1,99]; i i64[99]", SCATTERS},
-    {"single_elements_in_order", "x %s[2,40]; u %s[2,1024]; i i32[1024]", SCATTERS},
-    {"short_rows_in_order", "x %s[1,40,3]; u %s[1,1024,3]; i u64[1024]", SCATTERS},
+    {"few_wide_updates", "x = parameter %s[2,3,1101]\nu = input %s[2,5,1101]\ni = input i16[5]",
+     NULL},
+    {"sorted_updates", "x = parameter %s[2,40,19]\nu = input %s[2,70,19]\ni = input u32[70]", NULL},
+    {"sorted_single_elements", "x = parameter %s[1,3000]\nu = input %s[1,99]\ni = input i64[99]",
+     NULL},
+    {"single_elements_in_order",
+     "x = parameter %s[2,40]\nu = input %s[2,1024]\ni = input i32[1024]", NULL},
+    {"short_rows_in_order", "x = parameter %s[1,40,3]\nu = input %s[1,1024,3]\ni = input u64[1024]",
+     NULL},
 };
 
 static Script *script_of(const Case *row, fg_dtype dtype) {
@@ -60,7 +63,10 @@ static void expect_the_bits_of_the_reference(Contexts contexts, Script *script) 
     const Arrays want = run_script(reference(), script, FUSED).results;
     script->misaligned = true;
     for (int i = 0; i < FGI_COUNT(contexts.items); i++) {
-        expect_results(run_script(contexts.items[i], script, FUSED).results, want, 0);
+        const Outcome outcome = run_script(contexts.items[i], script, FUSED);
+        expect_results(outcome.results, want, 0);
+        /* An assign's guard is generated. */
+        assert_true(script->graph.assigns.count > 0 || outcome.stats.compiler_runs == 0);
     }
 }
 
@@ -101,14 +107,23 @@ static void sorts_are_stable(void **state) {
     }
 }
 
+/* The target is a parameter, so that no generated kernel copies it. */
+static Script *scatter_of(const Case *row, const char *op, fg_dtype dtype) {
+    const char *type = fg_dtype_name(dtype);
+    return read_script(
+        text_of("%s\nassign(x, %s(x, i, u, axis=1))", text_of(row->inputs, type, type), op), NULL);
+}
+
 static void scatters_keep_the_order_of_updates(void **state) {
     const Contexts contexts = open_contexts();
     for (fg_dtype dtype = FG_U8; dtype <= FG_F64; dtype++) {
-        Script *script = script_of(*state, dtype);
-        Array *indices = input_of(script, "i");
-        const int64_t extent = input_of(script, "x")->shape.dims[1];
-        fill_wholes(indices, fgi_is_signed(indices->dtype) ? -extent : 0, extent);
-        expect_the_bits_of_the_reference(contexts, script);
+        for (int adds = 0; adds < 2; adds++) {
+            Script *script = scatter_of(*state, adds ? "scatter_add" : "scatter", dtype);
+            Array *indices = input_of(script, "i");
+            const int64_t extent = input_of(script, "x")->shape.dims[1];
+            fill_wholes(indices, fgi_is_signed(indices->dtype) ? -extent : 0, extent);
+            expect_the_bits_of_the_reference(contexts, script);
+        }
     }
 }
 

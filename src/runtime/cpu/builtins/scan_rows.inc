@@ -7,31 +7,38 @@ typedef struct RowSteps {
     uint64_t start, end;
 } RowSteps;
 
+/* A plain scan is a sum that goes forwards, is not exclusive, and writes its results. */
+SCALAR_INLINE bool is_plain_scan(const uint64_t *words) {
+    return !words[SCAN_WORD_MULTIPLIES] && !words[SCAN_WORD_BACKWARDS] &&
+           !words[SCAN_WORD_EXCLUSIVE] && words[SCAN_WORD_METHOD] != ROW_PART_TOTAL;
+}
+
 /* Scans each row's steps, starting from `before`, and gives the total of the last row's own terms.
- * Four terms are combined before they join the running total. Some floats can overflow where no
- * running product does, so those are multiplied strictly in order, and have no such total. */
-SCALAR_INLINE Total scan_steps(ElementType type, bool multiplies, const uint64_t *words,
-                               const RowSteps *steps, Total before) {
-    const bool groups = !multiplies || !element_is_real(type);
-    const bool exclusive = words[SCAN_WORD_EXCLUSIVE];
-    const bool writes = words[SCAN_WORD_METHOD] != ROW_PART_TOTAL;
-    const bool backwards = words[SCAN_WORD_BACKWARDS];
+ * A sum adds up four terms before they join the running total. A product goes strictly in order,
+ * since some floats can overflow where no running product does. */
+SCALAR_INLINE Total scan_steps(ElementType type, bool multiplies, bool plain, const uint64_t *words,
+                               RowSteps steps, Total before) {
+    const bool exclusive = !plain && words[SCAN_WORD_EXCLUSIVE];
+    const bool writes = plain || words[SCAN_WORD_METHOD] != ROW_PART_TOTAL;
+    const bool backwards = !plain && words[SCAN_WORD_BACKWARDS];
+    const uint64_t x = words[SCAN_WORD_X];
+    const uint64_t result = words[SCAN_WORD_RESULT];
     const int64_t from_step = (backwards ? -1 : 1) * (int64_t)element_width(type);
     const int64_t to_step = (backwards ? -1 : 1) * (int64_t)scan_result_width(type);
     /* An exclusive scan writes a group's last total with the next group. */
     const int64_t shift = exclusive ? to_step : 0;
     const uint64_t extent = words[SCAN_WORD_EXTENT];
-    const uint64_t start = backwards ? extent - 1 - steps->start : steps->start;
-    const uint64_t count = steps->end - steps->start;
+    const uint64_t start = backwards ? extent - 1 - steps.start : steps.start;
+    const uint64_t count = steps.end - steps.start;
     const Total empty = empty_total(words);
     Total part = empty;
-    for (uint64_t row = steps->top; row < steps->bottom; row++) {
-        uint64_t from = words[SCAN_WORD_X] + (row * extent + start) * element_width(type);
-        uint64_t to = words[SCAN_WORD_RESULT] + (row * extent + start) * scan_result_width(type);
+    for (uint64_t row = steps.top; row < steps.bottom; row++) {
+        uint64_t from = x + (row * extent + start) * element_width(type);
+        uint64_t to = result + (row * extent + start) * scan_result_width(type);
         uint64_t left = count;
         Total running = before;
         part = empty;
-        for (; groups && left >= 4; left -= 4, from += 4 * from_step, to += 4 * to_step) {
+        for (; !multiplies && left >= 4; left -= 4, from += 4 * from_step, to += 4 * to_step) {
             Total own[4] = {read_term(type, word_address(from))};
 #pragma GCC unroll 4
             for (int i = 1; i < 4; i++) {
@@ -61,19 +68,35 @@ SCALAR_INLINE Total scan_steps(ElementType type, bool multiplies, const uint64_t
                 write_total(type, word_address(to), exclusive ? running : after);
             }
             running = after;
-            part = groups ? join_totals(multiplies, part, term) : part;
+            /* A product of floats has no parts. */
+            part = multiplies && element_is_real(type) ? part : join_totals(multiplies, part, term);
         }
     }
     return element_is_real(type) ? (Total){.real = part.real} : (Total){.whole = part.whole};
 }
 
+/* Plain scans of the usual types get loops of their own. A bool arrives as an i8. */
 SCALAR_OUTLINE Total scan_steps_of_any_type(const uint64_t *words, RowSteps steps, Total before) {
+    switch (is_plain_scan(words) ? (int)scanned_type(words) : 0) {
+    case ELEMENT_I8:
+        return scan_steps(ELEMENT_I8, false, true, words, steps, before);
+    case ELEMENT_I32:
+        return scan_steps(ELEMENT_I32, false, true, words, steps, before);
+    case ELEMENT_I64:
+        return scan_steps(ELEMENT_I64, false, true, words, steps, before);
+    case ELEMENT_F32:
+        return scan_steps(ELEMENT_F32, false, true, words, steps, before);
+    case ELEMENT_F64:
+        return scan_steps(ELEMENT_F64, false, true, words, steps, before);
+    default:
+        break;
+    }
     switch (scanned_type(words)) {
 #define SCAN_STEPS(type)                                                                           \
     case ELEMENT_##type:                                                                           \
         return words[SCAN_WORD_MULTIPLIES]                                                         \
-                   ? scan_steps(ELEMENT_##type, true, words, &steps, before)                       \
-                   : scan_steps(ELEMENT_##type, false, words, &steps, before);
+                   ? scan_steps(ELEMENT_##type, true, false, words, steps, before)                 \
+                   : scan_steps(ELEMENT_##type, false, false, words, steps, before);
         SCANNED_TYPES(SCAN_STEPS)
 #undef SCAN_STEPS
     default:

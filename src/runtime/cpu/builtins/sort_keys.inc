@@ -34,14 +34,15 @@ VECTOR_INLINE Keys KEYED(keys_of)(Keys bits, KeyOrder order) {
     return ((sign + ((size ^ negative) - negative)) | (nan & (2 * sign - 1))) ^ order.flip;
 }
 
-/* The keys of a vector of elements. Past the end of the row they mean nothing. */
+/* The keys of a vector of elements. Those past the end of the row mean nothing, and none is read
+ * from `readable` on. */
 VECTOR_INLINE Keys KEYED(keys_at)(uint64_t width, const char *x, KeyOrder order, uint64_t at,
-                                  uint64_t extent) {
-    if (__builtin_expect(at + KEY_LANES <= extent, 1)) {
+                                  uint64_t readable) {
+    if (__builtin_expect(at + KEY_LANES <= readable, 1)) {
         return KEYED(keys_of)(KEYED(read_lanes)(width, x + at * width), order);
     }
     Keys bits = {0};
-    for (uint64_t lane = 0; at + lane < extent; lane++) {
+    for (uint64_t lane = 0; at + lane < readable; lane++) {
         bits[lane] = (Key)read_bits(width, x + (at + lane) * width);
     }
     return KEYED(keys_of)(bits, order);
@@ -164,9 +165,10 @@ VECTOR_INLINE void KEYED(sort_row)(uint64_t width, const uint64_t *words, uint64
     const uint64_t count = words[SORT_WORD_COUNT];
     const uint64_t room = words[SORT_WORD_ROOM];
     const char *x = word_address(words[SORT_WORD_X]) + row * extent * width;
+    const uint64_t readable = (words[SORT_WORD_ROWS] - row) * extent;
     uint64_t at = 0;
     for (; at < room; at += KEY_LANES) {
-        WRITE_AS(Keys, list.keys + at, KEYED(keys_at)(width, x, order, at, extent));
+        WRITE_AS(Keys, list.keys + at, KEYED(keys_at)(width, x, order, at, readable));
         if (list.positions) {
             WRITE_AS(Keys, list.positions + at, KEYED(rising_from)(at));
         }
@@ -178,7 +180,7 @@ VECTOR_INLINE void KEYED(sort_row)(uint64_t width, const uint64_t *words, uint64
         }
         const Key limit = list.keys[count - 1];
         for (held = count; at < extent && held < room; at += KEY_LANES) {
-            const Keys keys = KEYED(keys_at)(width, x, order, at, extent);
+            const Keys keys = KEYED(keys_at)(width, x, order, at, readable);
             uint32_t left = KEYED(set_lanes)((SignedKeys)(keys < limit));
             for (; __builtin_expect(left != 0, 0); left &= left - 1) {
                 const int lane = __builtin_ctz(left);
