@@ -2,6 +2,8 @@
 #include "support/harness.h"
 #include "support/script.h"
 
+#include <string.h>
+
 typedef struct Case {
     const char *name;
     const char *inputs; /* each %s is the type */
@@ -25,16 +27,15 @@ static const Case sorts[] = {
     {"the_first_few", "x %s[2,1003]",
      "output y = slice(argsort(x), starts=[0], ends=[5], axes=[1])"},
 };
+#define SCATTERS "output y = scatter(x, i, u, axis=1), z = scatter_add(x, i, u, axis=1)"
+
+/* Each x has as many elements, so that one generated kernel copies them all. */
 static const Case scatters[] = {
-    {"few_wide_updates", "x = parameter %s[2,3,1101]\nu = input %s[2,5,1101]\ni = input i16[5]",
-     NULL},
-    {"sorted_updates", "x = parameter %s[2,40,19]\nu = input %s[2,70,19]\ni = input u32[70]", NULL},
-    {"sorted_single_elements", "x = parameter %s[1,3000]\nu = input %s[1,99]\ni = input i64[99]",
-     NULL},
-    {"single_elements_in_order",
-     "x = parameter %s[2,40]\nu = input %s[2,1024]\ni = input i32[1024]", NULL},
-    {"short_rows_in_order", "x = parameter %s[1,40,3]\nu = input %s[1,1024,3]\ni = input u64[1024]",
-     NULL},
+    {"few_wide_updates", "x %s[2,3,1101]; u %s[2,5,1101]; i i16[5]", SCATTERS},
+    {"sorted_updates", "x %s[1,367,18]; u %s[1,700,18]; i u32[700]", SCATTERS},
+    {"sorted_single_elements", "x %s[1,6606]; u %s[1,99]; i i64[99]", SCATTERS},
+    {"single_elements_in_order", "x %s[2,3303]; u %s[2,3400]; i i32[3400]", SCATTERS},
+    {"short_rows_in_order", "x %s[1,2202,3]; u %s[1,3400,3]; i u64[3400]", SCATTERS},
 };
 
 static Script *script_of(const Case *row, fg_dtype dtype) {
@@ -65,8 +66,8 @@ static void expect_the_bits_of_the_reference(Contexts contexts, Script *script) 
     for (int i = 0; i < FGI_COUNT(contexts.items); i++) {
         const Outcome outcome = run_script(contexts.items[i], script, FUSED);
         expect_results(outcome.results, want, 0);
-        /* An assign's guard is generated. */
-        assert_true(script->graph.assigns.count > 0 || outcome.stats.compiler_runs == 0);
+        /* A scatter's target is copied by a generated kernel. */
+        assert_true(strstr(script->text, "scatter") || outcome.stats.compiler_runs == 0);
     }
 }
 
@@ -107,18 +108,13 @@ static void sorts_are_stable(void **state) {
     }
 }
 
-/* The target is a parameter, so that no generated kernel copies it. */
-static Script *scatter_of(const Case *row, const char *op, fg_dtype dtype) {
-    const char *type = fg_dtype_name(dtype);
-    return read_script(
-        text_of("%s\nassign(x, %s(x, i, u, axis=1))", text_of(row->inputs, type, type), op), NULL);
-}
-
 static void scatters_keep_the_order_of_updates(void **state) {
+    (void)state;
     const Contexts contexts = open_contexts();
-    for (fg_dtype dtype = FG_U8; dtype <= FG_F64; dtype++) {
-        for (int adds = 0; adds < 2; adds++) {
-            Script *script = scatter_of(*state, adds ? "scatter_add" : "scatter", dtype);
+    for (const Case *row = scatters; row < scatters + FGI_COUNT(scatters); row++) {
+        set_stage(row->name);
+        for (fg_dtype dtype = FG_U8; dtype <= FG_F64; dtype++) {
+            Script *script = script_of(row, dtype);
             Array *indices = input_of(script, "i");
             const int64_t extent = input_of(script, "x")->shape.dims[1];
             fill_wholes(indices, fgi_is_signed(indices->dtype) ? -extent : 0, extent);
@@ -132,6 +128,6 @@ int main(int argc, char **argv) {
     ADD_TABLE(scans_are_exact, scans);
     ADD_TEST(a_long_row_is_scanned_in_parts);
     ADD_TABLE(sorts_are_stable, sorts);
-    ADD_TABLE(scatters_keep_the_order_of_updates, scatters);
+    ADD_TEST(scatters_keep_the_order_of_updates);
     return finish_suite(argc, argv);
 }
