@@ -124,6 +124,7 @@ static void scatters_keep_the_order_of_updates(void **state) {
 }
 
 int main(int argc, char **argv) {
+    reuse_kernels();
     start_suite();
     ADD_TABLE(scans_are_exact, scans);
     ADD_TEST(a_long_row_is_scanned_in_parts);
