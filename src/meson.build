@@ -1,7 +1,17 @@
-# Each folder adds its own. They are in the order of docs/architecture.md.
-sources = []
-foreach folder : ['base', 'graph', 'reference', 'formats', 'fusion', 'codegen', 'runtime', 'compile', 'api']
+# Each folder adds its own `sources`. They are in the order of docs/architecture.md.
+folders = ['base', 'graph', 'reference', 'formats', 'fusion', 'codegen', 'runtime', 'compile', 'api']
+# These walk graphs and not tensors. Most of their code runs once, so it gains little from -O3.
+compact_folders = ['graph', 'formats', 'fusion', 'codegen', 'compile']
+compact_sources = []
+fast_sources = []
+foreach folder : folders
+  sources = []
   subdir(folder)
+  if folder in compact_folders
+    compact_sources += sources
+  else
+    fast_sources += sources
+  endif
 endforeach
 
 private_include = include_directories('.')
@@ -14,16 +24,28 @@ inner_kernels = static_library(
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )
+library_settings = {
+  'c_args': cuda_definitions + feature_arguments,
+  'include_directories': [public_include, private_include],
+  'dependencies': library_deps + [json_headers_dep] + (have_cuda ? [cuda_headers_dep] : []),
+  'gnu_symbol_visibility': 'hidden',
+  'pic': true,
+}
+compact = static_library(
+  'compact',
+  compact_sources,
+  override_options: get_option('optimization') in ['2', '3'] ? ['optimization=s'] : [],
+  kwargs: library_settings,
+)
 static_lib = static_library(
   'fusegraph',
-  sources,
-  objects: inner_kernels.extract_all_objects(recursive: true),
-  c_args: cuda_definitions + feature_arguments,
-  include_directories: [public_include, private_include],
-  dependencies: library_deps + [json_headers_dep] + (have_cuda ? [cuda_headers_dep] : []),
-  gnu_symbol_visibility: 'hidden',
-  pic: true,
+  fast_sources,
+  objects: [
+    inner_kernels.extract_all_objects(recursive: true),
+    compact.extract_all_objects(recursive: true),
+  ],
   install: not meson.is_subproject(),
+  kwargs: library_settings,
 )
 
 # Releases only add to the interface, so the soname stays the same whatever the project's version.
@@ -34,6 +56,10 @@ release_number = 100 * release[0].to_int() + release[1].to_int()
 # A subproject is the kind of library that its parent asks for, and installs only what the parent's
 # programs need to run.
 link_shared = meson.is_subproject() and get_option('default_library') != 'static'
+# Packed relocations take a thirtieth of the room. The C library must be able to load them.
+packed_relocations = cc.get_supported_link_arguments(
+  cc.has_header_symbol('elf.h', 'DT_RELR') ? ['-Wl,-z,pack-relative-relocs'] : [],
+)
 if link_shared or not meson.is_subproject()
   shared_lib = shared_library(
     'fusegraph',
@@ -41,6 +67,7 @@ if link_shared or not meson.is_subproject()
     # For the uninstalled .pc file.
     include_directories: public_include,
     dependencies: library_deps,
+    link_args: packed_relocations,
     soversion: soversion,
     version: '@0@.@1@.@2@'.format(soversion, release_number, release[2]),
     install: true,

@@ -14,3 +14,10 @@ sources += files(
   'tensor.c',
   'weights.c',
 )
+# The public function of each op in the table, for ops.c to include.
+sources += custom_target(
+  input: '../../python/tools/write_ops.py',
+  output: 'op_builders.h',
+  depend_files: ['../graph/ops.def', 'ops.c'],
+  command: [python, '@INPUT@', '@OUTPUT@'],
+)

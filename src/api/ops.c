@@ -25,7 +25,7 @@ static Attribute real_attribute(double value) {
     return (Attribute){.given = true, .number = fgi_real(value)};
 }
 
-#include "graph/op_builders.h"
+#include "api/op_builders.h"
 
 fg_value *fg_relu_v2(fg_graph *g, fg_value *x, fg_value **mask) {
     fg_value *y = apply(g, OP_RELU_V2, 1, &x, 0, NULL);

@@ -50,10 +50,3 @@ sources += files(
   'type_rules.c',
   'verify.c',
 )
-# The public function of each op in the table, for api/ops.c to include.
-sources += custom_target(
-  input: '../../python/tools/write_ops.py',
-  output: 'op_builders.h',
-  depend_files: ['ops.def', '../api/ops.c'],
-  command: [python, '@INPUT@', '@OUTPUT@'],
-)
