@@ -7,7 +7,7 @@ from pathlib import Path
 
 GRAPH = ("include", "src/base", "src/graph")
 FUSION = (*GRAPH, "src/fusion")
-RUNTIME = (*GRAPH, "src/reference", "src/formats", "src/runtime")
+RUNTIME = (*GRAPH, "src/reference", "src/formats", "src/runtime", "src/runtime/cpu/interpreter")
 COMPILE = (*RUNTIME, "src/fusion", "src/codegen", "src/compile")
 # What each layer may include beside itself. A file belongs to the deepest layer that holds it.
 LAYERS: dict[str, tuple[str, ...]] = {
@@ -20,6 +20,9 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "src/fusion": FUSION,
     "src/codegen": FUSION,
     "src/runtime": RUNTIME,
+    # Compiled and interpreted kernels call the same helpers, and so have the same bits.
+    "src/codegen/cpu/helpers": (),
+    "src/runtime/cpu/interpreter": (*RUNTIME, "src/codegen/cpu/helpers"),
     # The headers of these two bring in CUDA's, so the rest reaches them only through interfaces.
     "src/runtime/cuda": RUNTIME,
     "src/compile/cuda": (*COMPILE, "src/runtime/cuda"),

@@ -43,6 +43,7 @@ static_lib = static_library(
   objects: [
     inner_kernels.extract_all_objects(recursive: true),
     compact.extract_all_objects(recursive: true),
+    handler_objects,
   ],
   install: not meson.is_subproject(),
   kwargs: library_settings,

@@ -25,6 +25,10 @@ struct Backend {
     /* Adds the launches of the chain that the source's group is in. It needs `costs.chains`. */
     void (*chain)(Emitter *emitter, const KernelSource *source);
 
+    /* The scheduled kernel for an interpreter, in `arena`. NULL for a device that has none. */
+    const BlockProgram *(*interpretable)(Arena *arena, Arena *scratch, const Routine *routine,
+                                         const Kernel *kernel, const Target *target);
+
     /* The printer's patterns, and what starts a function called @, up to its statements. */
     Syntax syntax;
     void (*print_head)(Text *text, const Routine *routine);

@@ -29,6 +29,7 @@ static Body *new_body(Arena *arena, const Routine *routine, const char *statemen
     Body *body = FGI_NEW(arena, Body, 1);
     *body = (Body){.routine = *routine, .statements = fgi_strdup(arena, statements)};
     body->routine.body = NULL;
+    body->routine.decisions = NULL;
     body->routine.details = fgi_strdup(arena, routine->details);
     body->routine.ops = fgi_strdup(arena, routine->ops);
     memset(&body->routine.parameters, 0, sizeof routine->parameters);
@@ -54,6 +55,10 @@ static Body *print_body(Emitter *emitter, const Routine *routine, const Kernel *
         }
     }
     Body *body = new_body(emitter->arena, routine, fgi_text(&text));
+    if (kernel && backend_of(emitter)->interpretable) {
+        body->program = backend_of(emitter)->interpretable(emitter->arena, scratch, routine, kernel,
+                                                           emitter->target);
+    }
     if (emitter->keeps_loops) {
         body->loops =
             fgi_format(emitter->arena, "%s%s%s", kernel ? fgi_kernel_text(scratch, kernel) : "",
@@ -157,6 +162,7 @@ static const Function *standalone(Emitter *emitter, Body *body) {
             routine->name ? routine->name : symbol_stem(emitter->scratch, routine->ops),
             fgi_text(&text), routine->family);
         function->loops = body->loops;
+        function->program = body->program;
         body->alone = function;
     }
     return body->alone;

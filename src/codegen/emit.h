@@ -3,6 +3,7 @@
 #ifndef FG_CODEGEN_EMIT_H
 #define FG_CODEGEN_EMIT_H
 
+#include "base/block_program.h"
 #include "base/target.h"
 #include "base/text.h"
 #include "codegen/loops.h"
@@ -15,6 +16,7 @@ typedef struct Function {
     int family;
     const char *loops; /* its kernel and its loop IR as text, if the emitter keeps those */
     Builtin builtin;   /* if it is one, it has only a symbol besides */
+    const BlockProgram *program; /* the same for the interpreter, or NULL */
 } Function;
 
 typedef struct Call {
@@ -43,6 +45,7 @@ typedef struct Body {
     Routine routine; /* without its statements, arguments and sizes */
     const char *statements;
     const char *loops;
+    const BlockProgram *program;
     const Function *alone; /* made on first use */
 } Body;
 

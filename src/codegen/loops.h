@@ -164,7 +164,8 @@ typedef struct Routine {
 
     int family; /* those of one family can share a source; a CPU has one for each size of vector */
 
-    Builtin builtin;  /* CPU: if it is one, there is no body, and parameters have no variables */
+    Builtin builtin; /* CPU: if it is one, there is no body, and parameters have no variables */
+    const void *decisions; /* CPU: the schedule that it was built by */
     bool takes_frame; /* CPU: it is a stage, and has a frame (base/chain_plan.h) for its blocks */
     int threads;      /* GPU: in a block */
     int cluster;      /* GPU: the blocks in a cluster, if more than 1 */

@@ -114,13 +114,17 @@ const Expr *fgi_index_operation(LoopBuilder *b, Code code, const Expr *x, const 
     return fgi_infix(b, ops[code], x, y);
 }
 
-const Expr *fgi_identity(LoopBuilder *b, const Instruction *reduction) {
+Bits fgi_identity_bits(const Instruction *reduction) {
     const Op op = reduction->op;
     Bits bits = fgi_encode(fgi_integer(op == OP_MUL || op == OP_LOGICAL_AND), reduction->dtype);
     if (op == OP_MAXIMUM || op == OP_MINIMUM) {
         bits = op == OP_MAXIMUM ? fgi_lowest(reduction->dtype) : fgi_highest(reduction->dtype);
     }
-    return fgi_leaf(b, LOOP_LITERAL, fgi_scalar(reduction->dtype), bits);
+    return bits;
+}
+
+const Expr *fgi_identity(LoopBuilder *b, const Instruction *reduction) {
+    return fgi_leaf(b, LOOP_LITERAL, fgi_scalar(reduction->dtype), fgi_identity_bits(reduction));
 }
 
 int fgi_checked_index(const LoopBuilder *b, const Instruction *check) {

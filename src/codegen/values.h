@@ -38,6 +38,7 @@ const Expr *fgi_slot_value(LoopBuilder *b, int value);
 /* Index arithmetic or a guard, other than CODE_POSITION. */
 const Expr *fgi_index_operation(LoopBuilder *b, Code code, const Expr *x, const Expr *y);
 /* The scalar that a reduction starts from. */
+Bits fgi_identity_bits(const Instruction *reduction);
 const Expr *fgi_identity(LoopBuilder *b, const Instruction *reduction);
 /* The index that a CODE_CHECK is of. */
 int fgi_checked_index(const LoopBuilder *b, const Instruction *check);

@@ -251,11 +251,19 @@ static KernelCall add_call(const Compilation *compilation, Table *numbers, const
     if (kernel < 0) {
         kernel = executable->kernels.count;
         fgi_table_add(compilation->arena, numbers, (uintptr_t)function, kernel);
+        const BlockProgram *program =
+            function->program
+                ? fgi_copy(arena, function->program, 1, fgi_block_program_bytes(function->program))
+                : NULL;
         FGI_PUSH(arena, executable->kernels,
                  (KernelText){.symbol = fgi_strdup(arena, function->symbol),
                               .text = function->builtin ? NULL : fgi_strdup(arena, function->text),
                               .family = function->family,
-                              .builtin = function->builtin});
+                              .builtin = function->builtin,
+                              .program = program});
+    }
+    if (function->program) {
+        FGI_PUSH(arena, executable->words, 0);
     }
     const int first_word = executable->words.count;
     for (int i = 0; i < call->arguments.count; i++) {

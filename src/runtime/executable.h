@@ -5,6 +5,7 @@
 #ifndef FG_RUNTIME_EXECUTABLE_H
 #define FG_RUNTIME_EXECUTABLE_H
 
+#include "base/block_program.h"
 #include "base/builtins.h"
 #include "base/chain_plan.h"
 #include "base/panels.h"
@@ -87,6 +88,9 @@ typedef struct KernelText {
     const char *text;
     int family;      /* the kernels of one family can be compiled together */
     Builtin builtin; /* if it is one, the device has its function, and `text` is NULL */
+    /* If not NULL, the same kernel for the interpreter. Each call then has a spare word before its
+     * own, for this address. */
+    const BlockProgram *program;
 } KernelText;
 
 typedef struct KernelCall {

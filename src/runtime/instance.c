@@ -85,6 +85,10 @@ static void load_launch(Instance *instance, const Step *step, Command *command) 
         const KernelCall call = step->kernels.calls[i];
         command->parts[i] =
             (Part){.words = instance->words + call.first_word, .word_count = call.word_count};
+        const BlockProgram *program = instance->executable->kernels.items[call.kernel].program;
+        if (program) {
+            command->parts[i].words[-1] = (uintptr_t)program;
+        }
     }
     if (step->kernels.chain) {
         load_chain(instance, step->kernels.chain, command);

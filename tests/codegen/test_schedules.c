@@ -55,7 +55,7 @@ static const Scheduling on_a_cpu[] = {
      "x = input f32[1000000]\ni = input i64[2000]\noutput y = scatter_add(x, i, 1)",
      "builtin_sort_indices", NULL},
     {"a_padded_image_is_loaded_in_whole_vectors",
-     "x = input u8[1080,1920,3]\noutput y = pad(x, before=[2,2,0], after=[2,2,0])",
+     "x = input u8[1080,1920,3]\noutput y = pad(neg(x), before=[2,2,0], after=[2,2,0])",
      "== 0|collect|load_strided_where", NULL},
     {"a_row_of_one_number_is_padded_without_a_gather",
      "x = input f32[64,100]\nw = input f32[64,1]\n"

@@ -62,6 +62,7 @@ const Backend fgi_cpu_backend = {
     .scan = &fgi_cpu_scan,
     .sort = &fgi_cpu_sort,
     .chain = fgi_cpu_chain,
+    .interpretable = fgi_cpu_block_program,
     .print_head = print_head,
     .assemble = assemble,
     .launch = launch,

@@ -308,8 +308,11 @@ static void build_row_pass(Cpu *cpu, int pass, const int *first_passes) {
         run /= 2;
     }
     const Domain *domain = &b->kernel->domain;
-    if (sums_floats(b, reductions) &&
-        fgi_size_below(domain->sizes, run, domain->extents[AXIS_INNER])) {
+    const bool in_runs = sums_floats(b, reductions) &&
+                         fgi_size_below(domain->sizes, run, domain->extents[AXIS_INNER]);
+    schedule->orders[pass] =
+        (PassOrder){fgi_cpu_copies(cpu, &iteration), in_runs ? run : 0, iteration.half != NULL};
+    if (in_runs) {
         reduce_in_runs(cpu, end, run, &iteration, reductions);
     } else {
         reduce_stretch(cpu, fgi_number(b, 0), end, &iteration, reductions);
@@ -392,6 +395,7 @@ static void build_column_pass(Cpu *cpu, int pass) {
         end = iteration.half = fgi_formula(b, "%p / 2", end);
         run /= 2;
     }
+    cpu->schedule->orders[pass] = (PassOrder){1, run, iteration.half != NULL};
     declare_strips(cpu, "total", reductions, cpu->kept);
     fgi_open_range(b, "top", fgi_number(b, 0), end, run);
     fgi_let_index(b, "bottom", "min(top + %d, %p)", run, end);
@@ -456,6 +460,7 @@ Routine *fgi_cpu_routine(Arena *arena, const Kernel *kernel, const Target *targe
     if (schedule.streaming) {
         fgi_signal(b, LOOP_END_STREAMING);
     }
+    b->routine->decisions = fgi_copy(arena, &schedule, 1, sizeof schedule);
     b->routine->blocks = kernel->is_stage ? 0 : schedule.blocks;
     b->routine->takes_frame = kernel->is_stage;
     b->routine->family = schedule.lanes * FAMILY_BASE + schedule.lane_bytes;

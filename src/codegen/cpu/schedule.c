@@ -178,7 +178,8 @@ CpuSchedule fgi_cpu_schedule(Arena *arena, const Kernel *kernel, const Target *t
     const int64_t *extents = kernel->domain.extents;
     const int64_t rows = fgi_outer_count(&kernel->domain);
     CpuSchedule schedule = {.streaming = !kernel->is_stage && is_streaming(kernel, target),
-                            .spill = NO_VALUE};
+                            .spill = NO_VALUE,
+                            .orders = FGI_NEW(arena, PassOrder, MOST_PASSES)};
     choose_lanes(arena, kernel, target, &schedule);
     schedule.blocks = rows;
     switch (kernel->domain.form) {

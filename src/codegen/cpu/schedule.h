@@ -5,6 +5,7 @@
 #ifndef FG_CODEGEN_CPU_SCHEDULE_H
 #define FG_CODEGEN_CPU_SCHEDULE_H
 
+#include "base/block_program.h"
 #include "codegen/axis_op.h"
 #include "codegen/emit.h"
 #include "codegen/scatter.h"
@@ -27,6 +28,7 @@ typedef struct CpuSchedule {
     const bool *carried; /* row: for each instruction, whether it is such a value */
     int slots;           /* row: the vectors that the stack holds of each */
     int spill; /* row: the store whose memory holds the one carried value instead, or NO_VALUE */
+    PassOrder *orders; /* for each pass; they are filled in as the loops are built */
 } CpuSchedule;
 
 /* A family is the lanes of every vector, times this, plus the bytes in each lane of a mask. */
@@ -34,6 +36,9 @@ enum { FAMILY_BASE = 16 };
 
 CpuSchedule fgi_cpu_schedule(Arena *arena, const Kernel *kernel, const Target *target);
 Routine *fgi_cpu_routine(Arena *arena, const Kernel *kernel, const Target *target);
+/* The same kernel for the interpreter (blocks/). */
+const BlockProgram *fgi_cpu_block_program(Arena *arena, Arena *scratch, const Routine *routine,
+                                          const Kernel *kernel, const Target *target);
 Estimate fgi_cpu_estimate(Arena *arena, const Kernel *kernel, const Target *target);
 Routines fgi_cpu_scatter(Arena *arena, const Scatter *scatter, const Target *target, bool wide);
 extern const AxisSchedule fgi_cpu_scan;
@@ -70,6 +75,8 @@ void fgi_cpu_compute(Cpu *copies, int count, const bool *marks);
 void fgi_cpu_declare_reciprocals(LoopBuilder *b);
 /* Whether a float is a constant other than NaN and -0, so that one comparison clips by it. */
 bool fgi_cpu_is_plain_bound(const Instruction *bound);
+/* Whether an f32 exp is of a value less a maximum that it is part of, or of -|x|. */
+bool fgi_cpu_is_decaying(const Kernel *kernel, const Instruction *at);
 const char *fgi_cpu_variable(const Cpu *cpu, int value);
 /* An index as a vector of that type, or with FG_DTYPE_INVALID of the kernel's index type. */
 const Expr *fgi_cpu_indices(const Cpu *cpu, int index, fg_dtype dtype);

@@ -174,9 +174,9 @@ static bool is_computing(const Instruction *at, Op op) {
 }
 
 /* Whether `bound` is the largest of some values, of which `value` is one. */
-static bool is_largest_of(const LoopBuilder *b, int bound, int value) {
-    const Instruction *at = fgi_instruction(b, bound);
-    for (; is_computing(at, OP_MAXIMUM); at = fgi_instruction(b, at->arguments[0])) {
+static bool is_largest_of(const Instruction *code, int bound, int value) {
+    const Instruction *at = &code[bound];
+    for (; is_computing(at, OP_MAXIMUM); at = &code[at->arguments[0]]) {
         if (at->arguments[0] == value || at->arguments[1] == value) {
             return true;
         }
@@ -184,14 +184,14 @@ static bool is_largest_of(const LoopBuilder *b, int bound, int value) {
     return at->code == CODE_REDUCE && at->op == OP_MAXIMUM && at->arguments[0] == value;
 }
 
-/* Whether an f32 exp is of a value less a maximum that it is part of, or of -|x|. */
-static bool is_decaying(const LoopBuilder *b, const Instruction *at) {
-    if (at->op != OP_EXP || at->dtype != FG_F32) {
+bool fgi_cpu_is_decaying(const Kernel *kernel, const Instruction *at) {
+    if (!is_computing(at, OP_EXP) || at->dtype != FG_F32) {
         return false;
     }
-    const Instruction *x = fgi_instruction(b, at->arguments[0]);
-    return (is_computing(x, OP_SUB) && is_largest_of(b, x->arguments[1], x->arguments[0])) ||
-           (is_computing(x, OP_NEG) && is_computing(fgi_instruction(b, x->arguments[0]), OP_ABS));
+    const Instruction *code = kernel->code.items;
+    const Instruction *x = &code[at->arguments[0]];
+    return (is_computing(x, OP_SUB) && is_largest_of(code, x->arguments[1], x->arguments[0])) ||
+           (is_computing(x, OP_NEG) && is_computing(&code[x->arguments[0]], OP_ABS));
 }
 
 bool fgi_cpu_is_plain_bound(const Instruction *bound) {
@@ -239,7 +239,7 @@ static const Expr *element(const Cpu *cpu, int value) {
                    ? fgi_expr(b, LOOP_SELECT, type, count, operands)
                    : fgi_primitive(b, OP_WHERE, type, count, operands);
     default:
-        if (is_decaying(b, at)) {
+        if (fgi_cpu_is_decaying(b->kernel, at)) {
             return EXPR(b, EXP_OF_NONPOSITIVE, type, operands[0]);
         }
         const Expr *quick = bounded(b, at, operands);

@@ -1,5 +1,8 @@
 cpu_sources = files(
   'device.c',
+  'interpreter/elements.c',
+  'interpreter/loops.c',
+  'interpreter/operations.c',
   'limits.c',
   'loader.c',
   'machine.c',
@@ -23,3 +26,28 @@ if host_machine.cpu_family() == 'x86_64'
   inner_kernel_sources += files('products/bytes/vnni.c')
   inner_kernel_sources += files('builtins/avx2.c', 'builtins/avx512.c')
 endif
+
+# The interpreter's handlers are built as kernels are, for each instruction set and width of element.
+instruction_sets = {'baseline': ['-DVECTOR_BYTES=16']}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-mf16c']
+  avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512']
+  instruction_sets += {'avx2': avx2 + ['-DVECTOR_BYTES=32']}
+  instruction_sets += {'avx512': avx2 + avx512 + ['-DVECTOR_BYTES=64']}
+endif
+handler_arguments = ['-O2', '-g0', '-fno-math-errno', '-fno-tree-vectorize', '-fwrapv']
+handler_arguments += ['-fno-strict-aliasing', '-Wno-psabi', '-fno-asynchronous-unwind-tables']
+handler_objects = []
+foreach set, arguments : instruction_sets
+  foreach width : ['1', '2', '4', '8']
+    name = '@0@_handlers_@1@'.format(set, width)
+    handler_objects += static_library(
+      name,
+      'interpreter/handlers.c',
+      c_args: handler_arguments + arguments + ['-DLANE_BYTES=' + width, '-DHANDLERS=fgi_' + name],
+      include_directories: include_directories('../..'),
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    ).extract_all_objects(recursive: true)
+  endforeach
+endforeach

@@ -1,0 +1,253 @@
+/* Running a section of a block program on the block in hand. */
+#include "runtime/cpu/interpreter/state.h"
+
+#include "base/chain_plan.h"
+#include "base/shape.h"
+
+#include <string.h>
+
+enum { SHORTEST_STREAM = 256, FETCH_DISTANCE = 4096 };
+
+/* ---- Contiguous accesses ---- */
+
+/* Rows of the block that lie evenly in memory, or that a guard hides. */
+typedef struct Run {
+    View memory;
+    int64_t rows;
+    bool hidden;
+} Run;
+
+static uint64_t of_row(const View *list, int64_t row) {
+    return ((const uint64_t *)list->first)[row * list->step];
+}
+
+static View in_frame(const Machine *in, const BlockOp *op) {
+    const uint64_t *tile = &in->frame[FRAME_TILES + 2 * op->word];
+    const int64_t pitch = op->layout & HAS_ROWS ? (int64_t)tile[1] * op->width : 0;
+    const int64_t offset = (in->top - in->tile_top) * pitch + in->left * op->width;
+    return (View){(char *)(uintptr_t)(tile[0] + (uint64_t)offset), pitch, 1};
+}
+
+static Run run_from(const Machine *in, const BlockOp *op, int64_t row, const View *guards) {
+    const int64_t rows = in->extents[op->layout].rows - row;
+    if (op->flags & IN_FRAME) {
+        return (Run){in_frame(in, op), rows, false};
+    }
+    const View *starts = &in->registers[op->operands[0]];
+    const uint64_t first = of_row(starts, row);
+    const uint64_t step = rows > 1 ? of_row(starts, row + 1) - first : 0;
+    const uint64_t guard = guards ? of_row(guards, row) : 1;
+    int64_t count = 1;
+    while (count < rows && of_row(starts, row + count) == first + (uint64_t)count * step &&
+           (!guards || of_row(guards, row + count) == guard)) {
+        count++;
+    }
+    const uintptr_t address = in->words[op->word] + first * op->width;
+    return (Run){{(char *)address, (int64_t)(step * op->width), 1}, count, !guard};
+}
+
+static View from_row(View view, int64_t row) {
+    return (View){view.first + row * view.pitch, view.pitch, view.step};
+}
+
+static bool is_whole(const Machine *in, const BlockOp *op, const Run *run) {
+    const Extent *extent = &in->extents[op->layout];
+    return run->rows == extent->rows && !run->hidden &&
+           (extent->columns * op->width & (in->program->vector_bytes - 1)) == 0;
+}
+
+static void fetch_later(Machine *in, const BlockOp *op, const Run *run) {
+    const int64_t row_bytes = in->extents[op->layout].columns * op->width;
+    if (in->fetch_count < MOST_FETCHES && (run->rows == 1 || run->memory.pitch == row_bytes)) {
+        const uintptr_t start = (uintptr_t)run->memory.first +
+                                (uintptr_t)fgi_max(FETCH_DISTANCE, run->rows * row_bytes);
+        in->fetches[in->fetch_count++] = (Fetch){
+            (const char *)start, (const char *)(start + (uintptr_t)(run->rows * row_bytes))};
+    }
+}
+
+static void load(Machine *in, const BlockOp *op) {
+    const Extent extent = in->extents[op->layout];
+    const View *second = op->operands[1] == NO_REGISTER ? NULL : &in->registers[op->operands[1]];
+    const bool masked = op->code == BLOCK_LOAD_WHERE;
+    const View result = fgi_result_of(in, op);
+    for (int64_t row = 0; row < extent.rows;) {
+        const Run run = run_from(in, op, row, masked ? NULL : second);
+        if (op->flags & FETCHES_AHEAD) {
+            fetch_later(in, op, &run);
+        }
+        if (op->flags & MAY_LEND && is_whole(in, op, &run)) {
+            in->registers[op->result] = run.memory;
+            return;
+        }
+        const View to = from_row(result, row);
+        const Handlers *handlers = in->handlers[op->width];
+        if (masked && second) {
+            const View mask = from_row(*second, row);
+            handlers->load_where(&to, &run.memory, &mask, NULL, run.rows, extent.columns);
+        } else if (run.hidden) {
+            memset(to.first, 0,
+                   (size_t)(run.rows * in->extents[HAS_ROWS | HAS_COLUMNS].pitch * op->width));
+        } else {
+            handlers->load(&to, &run.memory, NULL, NULL, run.rows, extent.columns);
+        }
+        row += run.rows;
+    }
+    in->registers[op->result] = result;
+}
+
+static void aim(Machine *in, const BlockOp *op) {
+    const Run run = run_from(in, op, 0, NULL);
+    in->registers[op->result] = is_whole(in, op, &run) ? run.memory : fgi_result_of(in, op);
+}
+
+static void store(const Machine *in, const BlockOp *op) {
+    const Extent extent = in->extents[op->layout];
+    const Handlers *handlers = in->handlers[op->width];
+    const View elements = in->registers[op->operands[1]];
+    if (op->flags & IS_PLACED && elements.first != in->scratch + op->place) {
+        return;
+    }
+    const bool streams = op->flags & MAY_STREAM && extent.columns * op->width >= SHORTEST_STREAM;
+    for (int64_t row = 0; row < extent.rows;) {
+        const Run run = run_from(in, op, row, NULL);
+        const View from = from_row(elements, row);
+        (streams ? handlers->stream : handlers->store)(&run.memory, &from, NULL, NULL, run.rows,
+                                                       extent.columns);
+        row += run.rows;
+    }
+}
+
+/* ---- Values ---- */
+
+static void apply(Machine *in, const BlockOp *op, Apply function) {
+    const Extent *extent = &in->extents[op->layout];
+    const View result = fgi_result_of(in, op);
+    View *registers = in->registers;
+    function(&result, &registers[op->operands[0]], &registers[op->operands[1]],
+             &registers[op->operands[2]], extent->rows, extent->columns);
+    registers[op->result] = result;
+}
+
+static void spread(Machine *in, const BlockOp *op) {
+    const bool rows = op->layout & HAS_ROWS;
+    const View result = {in->scratch + op->place, rows ? WIDEST_VECTOR : 0, 0};
+    in->handlers[op->width]->spread(&result, &in->registers[op->operands[0]], NULL, NULL,
+                                    rows ? in->extents[HAS_ROWS].columns : 1, 1);
+    in->registers[op->result] = result;
+}
+
+static void set_number(Machine *in, const BlockOp *op, uint64_t bits) {
+    memcpy(in->scratch + op->place, &bits, sizeof bits);
+    in->registers[op->result] = (View){in->scratch + op->place, 0, 0};
+}
+
+static void fold_rows(Machine *in, const BlockOp *op) {
+    RowStretch *stretch = &in->stretch;
+    const bool ordered = op->element_class == CLASS_FLOAT && op->function <= FOLD_MUL;
+    stretch->elements = in->registers[op->operands[0]];
+    stretch->identity = in->registers[op->operands[1]].first;
+    stretch->sums = in->scratch + op->bits;
+    stretch->results = (in->registers[op->result] = fgi_result_of(in, op)).first;
+    stretch->lanes = ordered ? in->program->lanes : 0;
+    in->handlers[op->width]->fold[op->function][op->element_class](stretch);
+}
+
+/* The operations that only say where a value is. */
+static View view_of(const Machine *in, const BlockOp *op) {
+    if (op->code == BLOCK_FACTORS) {
+        const uint64_t row = in->frame[FRAME_TILES + 2 * op->word];
+        return (View){(char *)(uintptr_t)(row + (uint64_t)in->top * op->width), 0, 1};
+    }
+    char *place = in->scratch + op->bits;
+    if (op->code == BLOCK_KEPT) {
+        return (View){place + in->left * op->width, in->extents[op->layout].pitch * op->width, 1};
+    }
+    const int64_t pitch = fgi_transposed_pitch(in->program->span, op->width);
+    return (View){place + (in->top - in->tile_top) * pitch + (in->left - in->tile_left) * op->width,
+                  pitch, 1};
+}
+
+static void run_op(Machine *in, const BlockOp *op) {
+    switch ((BlockCode)op->code) {
+    case BLOCK_APPLY:
+        apply(in, op, in->handlers[op->widest]->apply[op->function][op->element_class]);
+        break;
+    case BLOCK_RAMP:
+        apply(in, op, in->handlers[op->width]->ramp);
+        break;
+    case BLOCK_NUMBER:
+        set_number(in, op, op->bits);
+        break;
+    case BLOCK_WORD:
+        set_number(in, op, in->words[op->word]);
+        break;
+    case BLOCK_INDEX:
+        fgi_compute_indices(in, op);
+        break;
+    case BLOCK_POSITION:
+        fgi_find_positions(in, op);
+        break;
+    case BLOCK_SPREAD:
+        spread(in, op);
+        break;
+    case BLOCK_LOAD:
+    case BLOCK_LOAD_WHERE:
+        load(in, op);
+        break;
+    case BLOCK_GATHER:
+        fgi_gather_block(in, op);
+        break;
+    case BLOCK_FILL_TILE:
+        fgi_fill_tile(in, op);
+        break;
+    case BLOCK_FACTORS:
+    case BLOCK_IN_TILE:
+    case BLOCK_KEPT:
+        in->registers[op->result] = view_of(in, op);
+        break;
+    case BLOCK_AIM:
+        aim(in, op);
+        break;
+    case BLOCK_STORE:
+        store(in, op);
+        break;
+    case BLOCK_SCATTER:
+        fgi_scatter_block(in, op);
+        break;
+    case BLOCK_STORE_BITS:
+        fgi_store_mask(in, op);
+        break;
+    case BLOCK_CHECK:
+        fgi_check_block(in, op);
+        break;
+    case BLOCK_FOLD_ROWS:
+        fold_rows(in, op);
+        break;
+    case BLOCK_FIND:
+        fgi_find_visible(in, op);
+        break;
+    }
+}
+
+/* The memory would otherwise rest while a block is computed. */
+static void fetch_share(Machine *in, int64_t ops_left) {
+    for (Fetch *fetch = in->fetches; fetch < in->fetches + in->fetch_count; fetch++) {
+        const char *stop = fetch->next + (int32_t)(fetch->end - fetch->next) / (int32_t)ops_left;
+        for (; fetch->next < stop; fetch->next += CACHE_LINE) {
+            __builtin_prefetch(fetch->next, 0, 2);
+        }
+    }
+}
+
+void fgi_run_section(Machine *in, int section) {
+    const BlockProgram *program = in->program;
+    const BlockOp *end = program->ops + program->starts[section + 1];
+    for (const BlockOp *op = program->ops + program->starts[section]; op < end; op++) {
+        run_op(in, op);
+        if (in->fetch_count) {
+            fetch_share(in, end - op);
+        }
+    }
+    in->fetch_count = 0;
+}
