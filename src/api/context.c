@@ -12,7 +12,7 @@ fg_context *fg_context_create(const fg_options *options, fg_error **error) {
     Settings settings;
     fgi_default_settings(&settings);
     fg_context *context = NULL;
-    if (!fgi_pending(error) &&
+    if (!fgi_pending(error) && fgi_apply_environment(&settings, error) == FG_OK &&
         fgi_apply_options(&settings, options, LEVEL_CONTEXT, error) == FG_OK) {
         fgi_context_open(&settings, &context, error);
     }

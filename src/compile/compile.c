@@ -2,6 +2,7 @@
 #include "compile/compile.h"
 
 #include "compile/compilation.h"
+#include "runtime/cpu/interpreter/interpreter.h"
 
 static fg_status load_kernels(const SharedProgram *shared, const Executable *executable,
                               Arena *owner, void **functions, int *compiler_runs,
@@ -16,7 +17,16 @@ static fg_status load_kernels(const SharedProgram *shared, const Executable *exe
         return FG_OK;
     }
     KernelCache *cache = NULL;
-    FGI_TRY(fgi_context_cache(shared->context, &cache, error));
+    if (shared->settings.compile != COMPILE_NEVER || shared->device->target.dialect != DIALECT_C) {
+        FGI_TRY(fgi_context_cache(shared->context, &cache, error));
+    }
+    for (int i = 0; !cache && i < generated.count; i++) {
+        functions[generated.items[i]] =
+            fgi_interpreting_function(executable->kernels.items[generated.items[i]].program);
+    }
+    if (!cache) {
+        return FG_OK;
+    }
     Arena *scratch = fgi_arena_child(owner);
     const Backend *backend = fgi_backend(shared->device->target.dialect);
     KernelBatch batch = {.count = generated.count,

@@ -275,14 +275,13 @@ fg_status fgi_run_stages(Compilation *c, int *compiler_runs, fg_error **error) {
 
 fg_status fgi_run_pipeline(const SharedProgram *shared, Executable *executable, int *compiler_runs,
                            fg_error **error) {
-    KernelCache *cache = NULL;
-    FGI_TRY(shared->device ? fgi_context_cache(shared->context, &cache, error) : FG_OK);
     Compilation compilation = {.shared = shared,
                                .executable = executable,
                                .arena = fgi_arena_child(&executable->arena),
                                .target = target_of(shared),
                                .keeps_loops = shared->settings.save_graphs,
-                               .interpreted = shared->device && !cache};
+                               .interpreted =
+                                   shared->device && shared->settings.device == DEVICE_REFERENCE};
     FGI_TRY(fgi_run_stages(&compilation, compiler_runs, error));
     fgi_arena_free(compilation.arena);
     return FG_OK;

@@ -165,8 +165,7 @@ static fg_status device_compiler(fg_context *context, Compiler **compiler, fg_er
         return fgi_error_move(error, absence);
     }
     if (!atomic_exchange(&tools->warned_of_interpreting, true)) {
-        fgi_context_warn(context, "%s; graphs run on the reference interpreter, which is slow",
-                         fg_error_message(absence));
+        fgi_context_warn(context, "%s; kernels are interpreted", fg_error_message(absence));
     }
     fg_error_clear(&absence);
     return FG_OK;

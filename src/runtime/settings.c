@@ -5,7 +5,10 @@
 #include "runtime/cpu/threads.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#define COMPILE_MODES "background, wait or never"
 
 enum { MOST_ORDINAL = 1023, LEAST_ARCH = 10, MOST_ARCH = 9999 };
 
@@ -110,6 +113,19 @@ static bool parse_arch(const Key *key, const char *value, Settings *settings) {
            parse_between(after(value, "sm_"), LEAST_ARCH, MOST_ARCH, &settings->arch);
 }
 
+static bool parse_compile(const Key *key, const char *value, Settings *settings) {
+    (void)key;
+    static const char *const words[] = {
+        [COMPILE_BACKGROUND] = "background", [COMPILE_WAIT] = "wait", [COMPILE_NEVER] = "never"};
+    for (int i = 0; i < FGI_COUNT(words); i++) {
+        if (is_word(value, words[i])) {
+            settings->compile = (CompileMode)i;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool parse_timeout(const Key *key, const char *value, Settings *settings) {
     (void)key;
     return parse_between(value, 0, INT_MAX, &settings->compile_timeout);
@@ -186,6 +202,7 @@ static const Key keys[] = {
      .off = "auto", .on = "matmul"},
     {"index_bits", LEVEL_COMPILE, parse_switch, FIELD(wide_indices), .valid = "auto or 64",
      .off = "auto", .on = "64"},
+    {"compile", LEVEL_COMPILE, parse_compile, FIELD(compile), .valid = COMPILE_MODES},
     {"compile_timeout", LEVEL_COMPILE, parse_timeout, FIELD(compile_timeout),
      .valid = "a whole number of seconds, or 0 for no limit"},
 };
@@ -239,6 +256,14 @@ void fgi_default_settings(Settings *settings) {
                            .fuse = true,
                            .compile_timeout = 600,
                            .save_graphs_path = "./saved_graphs"};
+}
+
+fg_status fgi_apply_environment(Settings *settings, fg_error **error) {
+    const char *mode = secure_getenv("FUSEGRAPH_COMPILE");
+    return !mode || !mode[0] || parse_compile(NULL, mode, settings)
+               ? FG_OK
+               : fgi_fail(error, FG_ERROR_ARGUMENT,
+                          "$FUSEGRAPH_COMPILE is '%.100s', but it takes " COMPILE_MODES, mode);
 }
 
 /* The option's new value if it was set and differs, else NULL. */

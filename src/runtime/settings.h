@@ -8,6 +8,7 @@
 #include <limits.h>
 
 typedef enum DeviceChoice { DEVICE_AUTO, DEVICE_CUDA, DEVICE_CPU, DEVICE_REFERENCE } DeviceChoice;
+typedef enum CompileMode { COMPILE_BACKGROUND, COMPILE_WAIT, COMPILE_NEVER } CompileMode;
 typedef enum SettingsLevel { LEVEL_CONTEXT, LEVEL_GRAPH, LEVEL_COMPILE } SettingsLevel;
 
 /* Plain data, which may be copied. */
@@ -28,6 +29,7 @@ typedef struct Settings {
     bool conv_by_matmul;
     KernelFlags kernel_flags;
     int arch;                 /* 0 for the device's */
+    CompileMode compile;      /* of a CPU's kernels */
     int compile_timeout;      /* seconds; 0 for none */
     char cache_dir[PATH_MAX]; /* empty for the default */
     char save_graphs_path[PATH_MAX];
@@ -42,6 +44,8 @@ struct fg_options {
 fg_status fgi_parse_option(fg_options *options, const char *key, const char *value,
                            fg_error **error);
 void fgi_default_settings(Settings *settings);
+/* Takes the defaults that environment variables set. */
+fg_status fgi_apply_environment(Settings *settings, fg_error **error);
 /* Lays the options that were set over `settings`. One that would change what belongs to an earlier
  * level is an error that says where to set it. `options` may be NULL. */
 fg_status fgi_apply_options(Settings *settings, const fg_options *options, SettingsLevel level,
