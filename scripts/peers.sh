@@ -22,6 +22,7 @@ install_peers() {
     *" --suite onnx "* | *" --suite networks "* | *" --suite sizes "*)
       requirements=(numpy onnx "$runtime" sympy torch optimum-onnx)
       ;;
+    *" --suite startup "*) requirements=(numpy scipy "$jax" onnx "$runtime" torch optimum-onnx) ;;
     *" --suite products "*) requirements=(numpy onnx "$runtime") ;;
     *" --suite cliffs "*) requirements=(numpy) ;;
     *" --suite gpu "*) requirements=(numpy torch) ;;
@@ -59,7 +60,7 @@ build_package() {
       -Dpython=enabled -Dtests=disabled 2>&1) || die "meson failed:"$'\n'"$log"
   fi
   echo "dev: building the package"
-  log=$(ninja -C "$build/meson" python-package tools/fusegraph examples/generate 2>&1) ||
+  log=$(ninja -C "$build/meson" python-package shared-library tools/fusegraph examples/generate 2>&1) ||
     die "the build failed:"$'\n'"$log"
 }
 
@@ -78,4 +79,5 @@ require meson ninja-build gcc libc6-dev
 build_package >&2
 export FUSEGRAPH_PEERS_COMMAND=$build/meson/tools/fusegraph
 export FUSEGRAPH_PEERS_GENERATE=$build/meson/examples/generate
+export FUSEGRAPH_PEERS_LIBRARY=$build/meson/src/libfusegraph.so
 exec "$python" -m peers "$@"

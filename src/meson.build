@@ -73,6 +73,7 @@ if link_shared or not meson.is_subproject()
     version: '@0@.@1@.@2@'.format(soversion, release_number, release[2]),
     install: true,
   )
+  alias_target('shared-library', shared_lib)
 endif
 
 # Meson links what the library needs. Naming it here would also compile users' code with -pthread.

@@ -9,7 +9,8 @@ those for which a GPU has kernels of our own, and `sorting` scans, sorts and top
 Beside ONNX Runtime, `onnx` times language models, `networks` vision, speech and quantised models,
 and `sizes` decoding and new sizes. The suite `generate` times examples/generate.c beside llama.cpp,
 and `sharing` times two processes of fusegraph on the same CPUs. The suite `cliffs` times random
-graphs fused, unfused and in NumPy, and lists the slowest.
+graphs fused, unfused and in NumPy, and lists the slowest. The suite `startup` times first results
+with an empty cache, and fusegraph on a machine that has no compiler.
 """
 
 import argparse
@@ -34,8 +35,9 @@ SIZES_SUITE = "sizes"
 SHARING_SUITE = "sharing"
 GENERATE_SUITE = "generate"
 CLIFFS_SUITE = "cliffs"
+STARTUP_SUITE = "startup"
 ROUNDS = dict.fromkeys((*layers.SUITES, MODEL_SUITE, NETWORK_SUITE), 9)
-ROUNDS |= {RESNET_SUITE: 7, SIZES_SUITE: 3, GENERATE_SUITE: 5}
+ROUNDS |= {RESNET_SUITE: 7, SIZES_SUITE: 3, GENERATE_SUITE: 5, STARTUP_SUITE: 7}
 OTHER_SUITES = (*ROUNDS, SHARING_SUITE, CLIFFS_SUITE)
 BUILD = Path(__file__).resolve().parents[2] / "build"
 MODEL_DIR = BUILD / "peers-models"
@@ -212,6 +214,16 @@ def time_generation(options: argparse.Namespace, parser: argparse.ArgumentParser
     return publish(run, report.markdown(run), options.output_dir)
 
 
+def time_startup(options: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
+    from .startup import driver, report
+
+    cases = cpu_cases(report.CASES, options, parser)
+    options.model_dir = options.model_dir or MODEL_DIR
+    run = report.StartupRun(*run_fields(options, parser))
+    driver.drive(run, cases, options)
+    return publish(run, report.markdown(run), options.output_dir)
+
+
 def new_run(options: argparse.Namespace, parser: argparse.ArgumentParser) -> Run:
     workloads = chosen_workloads(options)
     if not workloads:
@@ -240,8 +252,10 @@ def main() -> int:
     if options.suite == GENERATE_SUITE:
         return time_generation(options, parser)
     refuse({"tokens"}, options, parser)
+    if options.suite == STARTUP_SUITE:
+        return time_startup(options, parser)
     if options.model and options.suite != MODEL_SUITE:
-        parser.error(f"--model goes with --suite {MODEL_SUITE} or {SIZES_SUITE}")
+        parser.error(f"--model goes with --suite {MODEL_SUITE}, {SIZES_SUITE} or {STARTUP_SUITE}")
     if options.suite in (MODEL_SUITE, NETWORK_SUITE):
         return time_model(options, parser)
     refuse({"model_dir"}, options, parser)

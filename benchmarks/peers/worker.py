@@ -66,7 +66,9 @@ class Session(Sampler):
 
     def start(self, name: str, settings: Settings) -> str | None:
         """Says what is missing, if the library or its device is."""
-        module, class_name = CONTENDERS[name]
+        return self.start_class(*CONTENDERS[name], settings)
+
+    def start_class(self, module: str, class_name: str, settings: Settings) -> str | None:
         try:
             library = importlib.import_module(f"{__package__}.contenders.{module}")
             self.contender = getattr(library, class_name)(settings)

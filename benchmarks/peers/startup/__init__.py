@@ -1,0 +1,1 @@
+"""How soon the first result comes, and how much speed is kept without a compiler."""
