@@ -52,8 +52,10 @@ have_python = python_option.require(
 ).require(numpy_include != '', error_message: 'NumPy is not installed').allowed()
 install_python = get_option('python').enabled()
 
-# Only the header is needed here: the library is opened on first use.
-json_dep = dependency('jansson', required: get_option('json'))
+# Only the header is needed, as the library is opened on first use. But a wheel links it, because
+# auditwheel bundles only what is linked.
+link_json = get_option('link_json')
+json_dep = dependency('jansson', required: link_json ? true : get_option('json'))
 json_headers_dep = json_dep.partial_dependency(compile_args: true, includes: true)
 
 subdir('src/runtime/cuda')
@@ -64,6 +66,10 @@ foreach name, found : {'CUBLASLT': have_cublaslt, 'CUDNN': have_cudnn, 'JSON': j
 endforeach
 
 library_deps = [m_dep, dl_dep, threads_dep]
+if link_json
+  feature_arguments += '-DFG_LINK_JSON'
+  library_deps += json_dep
+endif
 public_include = include_directories('include')
 subdir('src')
 subdir('tools')

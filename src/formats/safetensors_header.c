@@ -1,5 +1,4 @@
-/* Parses and prints the JSON of safetensors files and their indices, with Jansson through dlopen.
- */
+/* Parses and prints the JSON of safetensors files and their indices, with Jansson. */
 #include "formats/safetensors.h"
 
 #ifdef FG_HAVE_JSON
@@ -30,6 +29,18 @@ typedef struct Jansson {
     JANSSON_FUNCTIONS(FGI_FUNCTION_POINTER)
 } Jansson;
 
+#ifdef FG_LINK_JSON
+
+#define JANSSON_ADDRESS(name) name,
+
+static fg_status open_jansson(Jansson *api, fg_error **error) {
+    (void)error;
+    *api = (Jansson){JANSSON_FUNCTIONS(JANSSON_ADDRESS)};
+    return FG_OK;
+}
+
+#else
+
 #define JANSSON_SYMBOL(name) FGI_SYMBOL(Jansson, name)
 static const LibrarySymbol symbols[] = {JANSSON_FUNCTIONS(JANSSON_SYMBOL)};
 
@@ -38,6 +49,8 @@ static fg_status open_jansson(Jansson *api, fg_error **error) {
                                           "libjansson4", FG_ERROR_IO};
     return fgi_open_needed(&jansson, FGI_COUNT(symbols), symbols, api, error);
 }
+
+#endif
 
 fg_status fgi_safetensors_available(fg_error **error) {
     Jansson api;
