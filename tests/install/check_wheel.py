@@ -84,7 +84,7 @@ class BareMachine(EnvironmentTest):
 
     def test_there_is_no_compiler(self):
         components = json.loads(self.command("info", "--json", "--device=cpu"))["components"]
-        self.assertEqual([c["found"] for c in components if c["name"] == "c_compiler"], [False])
+        self.assertFalse(components["c_compiler"]["found"])
 
     def test_python_runs_a_model_in_silence(self):
         self.assertEqual(self.python(RUN_MODEL), "")
