@@ -46,12 +46,16 @@ int fgi_table_get(const Table *table, uint64_t key) {
 
 uint64_t fgi_hash_bytes(uint64_t hash, const void *data, size_t size) {
     hash = fgi_hash(hash, size);
-    for (size_t at = 0; at < size; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)data + at, size - at < 8 ? size - at : 8);
+    const unsigned char *bytes = data;
+    for (uint64_t word = 0; size >= sizeof word; bytes += sizeof word, size -= sizeof word) {
+        memcpy(&word, bytes, sizeof word);
         hash = fgi_hash(hash, word);
     }
-    return hash;
+    uint64_t rest = 0;
+    for (size_t at = 0; at < size; at++) {
+        rest |= (uint64_t)bytes[at] << 8 * at;
+    }
+    return size > 0 ? fgi_hash(hash, rest) : hash;
 }
 
 int fgi_names_find(const Names *names, const char *name) {

@@ -23,21 +23,68 @@ void fgi_text_append(Text *text, const char *chars, size_t length) {
     text->chars[text->length] = '\0';
 }
 
-void fgi_text_add_whole(Text *text, uint64_t number) {
-    char digits[20];
-    size_t start = sizeof digits;
+enum { MOST_DIGITS = 20 };
+
+/* Writes a number so that it stops before `end`, and gives its start. */
+static char *write_digits(char *end, uint64_t number) {
     do {
-        digits[--start] = (char)('0' + number % 10);
+        *--end = (char)('0' + number % 10);
     } while (number /= 10);
-    fgi_text_append(text, digits + start, sizeof digits - start);
+    return end;
+}
+
+void fgi_text_add_whole(Text *text, uint64_t number) {
+    char digits[MOST_DIGITS];
+    const char *start = write_digits(digits + MOST_DIGITS, number);
+    fgi_text_append(text, start, (size_t)(digits + MOST_DIGITS - start));
+}
+
+/* Formats what has only %s, %d and %ld, as most generated source does. Gives the length, or -1 for
+ * any other format and for a result that does not fit. vsnprintf is several times slower, most of
+ * all in a process that has registered conversions of its own, as NumPy's libquadmath does. */
+static int format_plainly(char *line, size_t capacity, const char *format, va_list args) {
+    size_t length = 0;
+    for (; *format && length < capacity; format++) {
+        if (*format != '%') {
+            line[length++] = *format;
+            continue;
+        }
+        const bool is_long = format[1] == 'l';
+        format += 1 + is_long;
+        char digits[MOST_DIGITS + 1] = "";
+        const char *piece = NULL;
+        if (*format == 'd') {
+            const int64_t number = is_long ? va_arg(args, long) : (long)va_arg(args, int);
+            char *start = write_digits(digits + MOST_DIGITS,
+                                       number < 0 ? -(uint64_t)number : (uint64_t)number);
+            if (number < 0) {
+                *--start = '-';
+            }
+            piece = start;
+        } else if (*format == 's' && !is_long) {
+            piece = va_arg(args, const char *);
+        }
+        if (!piece) {
+            return -1;
+        }
+        while (*piece && length < capacity) {
+            line[length++] = *piece++;
+        }
+    }
+    return length < capacity ? (int)length : -1;
 }
 
 void fgi_text_add_list(Text *text, const char *format, va_list args) {
     char line[256];
     va_list first;
     va_copy(first, args);
-    const int length = vsnprintf(line, sizeof line, format, first);
+    int length = format_plainly(line, sizeof line, format, first);
     va_end(first);
+    if (length < 0) {
+        va_copy(first, args);
+        length = vsnprintf(line, sizeof line, format, first);
+        va_end(first);
+    }
     if (length < 0) {
         fgi_arena_exhausted(text->arena);
     }

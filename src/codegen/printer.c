@@ -69,13 +69,13 @@ static inline void put(const Printer *p, const char *chars) {
     }
 }
 
-static void expand(const Printer *p, const char *pattern, Subject subject);
+static void expand(const Printer *p, const char *pattern, const Subject *subject);
 static void print_expr(const Printer *p, const Expr *expr);
 
 static void print_type(const Printer *p, Type type) {
     put(p, type.depth && type.readonly ? "const " : "");
     if (type.lanes) {
-        expand(p, p->syntax->vector, (Subject){.type = type});
+        expand(p, p->syntax->vector, &(Subject){.type = type});
     } else {
         put(p, type.dtype == FG_BOOL ? p->syntax->condition : fg_dtype_name(type.dtype));
     }
@@ -157,7 +157,7 @@ static void print_cast(const Printer *p, const Expr *cast) {
         found = print_helper(p, stem, cast->type.dtype);
     }
     expand(p, found ? "($T, $0)" : "fg_cast($T, $0)",
-           (Subject){.type = cast->type, .operands = cast->operands});
+           &(Subject){.type = cast->type, .operands = cast->operands});
 }
 
 /* The operation that is spelt as a primitive is, or LOOP_COMPUTE if that is a call. */
@@ -209,7 +209,7 @@ static void print_expr(const Printer *p, const Expr *expr) {
         print_primitive(p, expr);
     } else if (spelling_of(p->syntax, op)) {
         expand(p, spelling_of(p->syntax, op),
-               (Subject){expr->type, expr->operands, fgi_loop_ops[op].precedence, NULL, NULL, 0});
+               &(Subject){expr->type, expr->operands, fgi_loop_ops[op].precedence, NULL, NULL, 0});
     } else {
         put(p, fgi_loop_ops[op].name);
         print_operands(p, expr);
@@ -217,57 +217,57 @@ static void print_expr(const Printer *p, const Expr *expr) {
 }
 
 /* Operators of one precedence go from left to right, and a choice within a choice gets brackets. */
-static void print_operand(const Printer *p, Subject subject, int index) {
-    const Expr *operand = subject.operands[index];
+static void print_operand(const Printer *p, const Subject *subject, int index) {
+    const Expr *operand = subject->operands[index];
     const Precedence own = fgi_loop_ops[operator_for(p, operand)].precedence;
     const bool ties = index > 0 || own == PRECEDENCE_CHOICE;
-    const bool brackets = own < subject.precedence || (own == subject.precedence && ties);
+    const bool brackets = own < subject->precedence || (own == subject->precedence && ties);
     put(p, brackets ? "(" : "");
     print_expr(p, operand);
     put(p, brackets ? ")" : "");
 }
 
-static void print_field(const Printer *p, char field, Subject subject) {
+static void print_field(const Printer *p, char field, const Subject *subject) {
     switch (field) {
     case 'T':
-        print_type(p, subject.type);
+        print_type(p, subject->type);
         break;
     case 'E':
-        put(p, fg_dtype_name(subject.type.dtype));
+        put(p, fg_dtype_name(subject->type.dtype));
         break;
     case 'L':
-        fgi_text_add_whole(p->text, (uint64_t)subject.type.lanes);
+        fgi_text_add_whole(p->text, (uint64_t)subject->type.lanes);
         break;
     case 'N':
-        put(p, subject.variable->name);
+        put(p, subject->variable->name);
         break;
     case 'D':
-        for (int axis = 0; axis < subject.variable->rank; axis++) {
-            fgi_text_add(p->text, "[%" PRId64 "]", subject.variable->dims[axis]);
+        for (int axis = 0; axis < subject->variable->rank; axis++) {
+            fgi_text_add(p->text, "[%" PRId64 "]", subject->variable->dims[axis]);
         }
         break;
     case 'S':
-        expand(p, subject.operands[2]->bits == 1 ? "++" : " += $2", subject);
+        expand(p, subject->operands[2]->bits == 1 ? "++" : " += $2", subject);
         break;
     case 'I':
-        fgi_text_add_whole(p->text, (uint64_t)subject.number);
+        fgi_text_add_whole(p->text, (uint64_t)subject->number);
         break;
     case 'C':
-        put(p, subject.comment);
+        put(p, subject->comment);
         break;
     default:
-        print_expr(p, subject.operands[field - '0']);
+        print_expr(p, subject->operands[field - '0']);
         break;
     }
 }
 
-static void expand(const Printer *p, const char *pattern, Subject subject) {
+static void expand(const Printer *p, const char *pattern, const Subject *subject) {
     while (*pattern) {
         if (pattern[0] == '$') {
             print_field(p, pattern[1], subject);
             /* A pointer's star stands against its name. */
             const bool joins =
-                pattern[1] == 'T' && subject.type.depth && pattern[2] == ' ' && p->syntax->helpers;
+                pattern[1] == 'T' && subject->type.depth && pattern[2] == ' ' && p->syntax->helpers;
             pattern += 2 + joins;
         } else if (pattern[0] == '#' && pattern[1] >= '0' && pattern[1] <= '9') {
             print_operand(p, subject, pattern[1] - '0');
@@ -287,7 +287,7 @@ void fgi_print_parameter(Text *text, const Syntax *syntax, const char *pattern,
                          const Routine *routine, int number) {
     const Variable *variable = routine->parameters.items[number].variable;
     expand(&(Printer){text, syntax}, pattern,
-           (Subject){.type = variable->type, .variable = variable, .number = number});
+           &(Subject){.type = variable->type, .variable = variable, .number = number});
 }
 
 /* ---- Statements ---- */
@@ -316,8 +316,8 @@ static void print_statements(const Printer *p, const Statement *statement, int d
         indent(p, statement->kind == STATEMENT_ELSE ? 0 : depth);
         const Variable *variable = statement->variable;
         expand(p, pattern,
-               (Subject){variable ? variable->type : (Type){0}, statement->exprs, PRECEDENCE_ORDER,
-                         variable, statement->comment, 0});
+               &(Subject){variable ? variable->type : (Type){0}, statement->exprs, PRECEDENCE_ORDER,
+                          variable, statement->comment, 0});
         if (fgi_has_body(statement->kind)) {
             put(p, *pattern ? " {\n" : "{\n");
             print_statements(p, statement->body, depth + 1);

@@ -1,9 +1,11 @@
 /* The .fg and DOT writers: round trips, names, comments and clusters. */
 #include "fixture.h"
 
+#include <limits.h>
 #include <locale.h>
 #include <math.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -219,6 +221,21 @@ static void numbers_ignore_a_comma_locale(void **state) {
     setlocale(LC_NUMERIC, "C");
 }
 
+static void text_is_formatted_as_printf_does_at_every_length(void **state) {
+    Fixture *fixture = *state;
+    char expected[400];
+#define CHECK_FORMAT(...)                                                                          \
+    snprintf(expected, sizeof expected, __VA_ARGS__);                                              \
+    assert_string_equal(fgi_format(&fixture->arena, __VA_ARGS__), expected)
+    char word[301] = "";
+    for (size_t length = 0; length + 1 < sizeof word; word[length++] = 'w') {
+        CHECK_FORMAT("%s%d,%d;%ld %ld", word, INT_MIN, 0, LONG_MIN, LONG_MAX);
+        CHECK_FORMAT("%d%s.", -7, word);
+        CHECK_FORMAT("%s %d%% %lu %lld %3d", word, 1, ULONG_MAX, -2LL, 3);
+    }
+#undef CHECK_FORMAT
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(attributes_survive_and_defaults_are_left_out),
@@ -230,6 +247,7 @@ int main(void) {
         FIXTURE_TEST(comments_give_types_and_kernels),
         FIXTURE_TEST(dot_has_clusters_marks_and_escaped_names),
         FIXTURE_TEST(numbers_ignore_a_comma_locale),
+        FIXTURE_TEST(text_is_formatted_as_printf_does_at_every_length),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
