@@ -10,7 +10,7 @@
 /* What a value varies along. One without columns is held as a list of single elements, unless it
  * has been spread, when each of them fills a vector. */
 enum { HAS_ROWS = 1, HAS_COLUMNS = 2, IS_SPREAD = 4, LAYOUT_COUNT = 8 };
-enum { WIDEST_VECTOR = 64, MOST_BLOCK_ROWS = 32 };
+enum { WIDEST_VECTOR = 64, MOST_BLOCK_ROWS = 64 };
 
 /* The functions that work on whole vectors. Each is found by this, the width of its widest
  * elements, and their class. A bool is a mask of any width, whose lanes are 0 or -1. */
@@ -19,6 +19,7 @@ typedef enum Handler {
 #include "base/block_primitives.def"
     HANDLER_COPY,
     HANDLER_EXP_OF_NONPOSITIVE,
+    HANDLER_THROUGH_BF16,
     /* Casts from the narrower type, and to it. */
     HANDLER_FROM_I8,
     HANDLER_FROM_U8,
@@ -47,6 +48,36 @@ typedef enum Handler {
 
 typedef enum ElementClass { CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT, CLASS_COUNT } ElementClass;
 
+/* What a link of a chain does to the f32 value x that it is handed, with its operands a and b. */
+typedef enum LinkCode {
+    LINK_END,
+    LINK_ADD,
+    LINK_SUB,
+    LINK_SUB_FROM,
+    LINK_MUL,
+    LINK_DIV,
+    LINK_DIV_INTO,
+    LINK_MAXIMUM,
+    LINK_MINIMUM,
+    LINK_LESS,
+    LINK_GREATER,
+    LINK_SQUARE, /* the first that does not take just one operand */
+    LINK_NEG,
+    LINK_ABS,
+    LINK_SQRT,
+    LINK_EXP,
+    LINK_EXP_OF_NONPOSITIVE,
+    LINK_LOG,
+    LINK_TANH,
+    LINK_ERF,
+    LINK_THROUGH_BF16,
+    LINK_FMA,    /* x * a + b */
+    LINK_CHOOSE, /* x ? a : b */
+    LINK_WHERE,  /* a ? x : b */
+    LINK_UNLESS  /* a ? b : x */
+} LinkCode;
+enum { MOST_LINKS = 16 };
+
 typedef enum Fold { FOLD_ADD, FOLD_MUL, FOLD_MAXIMUM, FOLD_MINIMUM, FOLD_COUNT } Fold;
 
 typedef enum IndexOp {
@@ -64,9 +95,10 @@ typedef enum IndexOp {
  * falls evenly along a row is held as a `start`, its value in the block's first column. An access
  * has its address in launch word `word`, or with IN_FRAME is to the tile of that number. */
 typedef enum BlockCode {
-    BLOCK_APPLY,      /* (up to three): `function` is a Handler */
-    BLOCK_NUMBER,     /* `bits` */
-    BLOCK_WORD,       /* launch word `word` */
+    BLOCK_APPLY, /* (up to three): `function` is a Handler */
+    BLOCK_LINK,  /* (a, b, x if it is the first): `function` is a LinkCode; the last has a result */
+    BLOCK_NUMBER,     /* `bits`, spread */
+    BLOCK_WORD,       /* launch word `word`, spread */
     BLOCK_INDEX,      /* (a, b) without columns: `function` is an IndexOp */
     BLOCK_POSITION,   /* (64-bit integers, extent), as CODE_POSITION */
     BLOCK_SPREAD,     /* (a) */
@@ -94,7 +126,7 @@ enum {
     MAY_STREAM = 8,
     FETCHES_AHEAD = 16
 };
-enum { NO_REGISTER = -1, BLOCK_OPERANDS = 3 };
+enum { NO_REGISTER = -1, BLOCK_OPERANDS = 3, WHOLE_SHARE = 64 };
 
 typedef struct BlockOp {
     uint8_t code;
@@ -104,6 +136,7 @@ typedef struct BlockOp {
     uint8_t width;  /* of the result's, or of those that are stored */
     uint8_t layout;
     uint8_t flags;
+    uint8_t fetch_share; /* of the memory that is fetched for a later block */
     int16_t word;
     int16_t result;
     int16_t operands[BLOCK_OPERANDS];

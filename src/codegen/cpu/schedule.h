@@ -77,6 +77,8 @@ void fgi_cpu_declare_reciprocals(LoopBuilder *b);
 bool fgi_cpu_is_plain_bound(const Instruction *bound);
 /* Whether an f32 exp is of a value less a maximum that it is part of, or of -|x|. */
 bool fgi_cpu_is_decaying(const Kernel *kernel, const Instruction *at);
+/* The f32 value that a cast from bf16 brings back from there, or NO_VALUE. */
+int fgi_cpu_before_bf16(const Kernel *kernel, const Instruction *at);
 const char *fgi_cpu_variable(const Cpu *cpu, int value);
 /* An index as a vector of that type, or with FG_DTYPE_INVALID of the kernel's index type. */
 const Expr *fgi_cpu_indices(const Cpu *cpu, int index, fg_dtype dtype);

@@ -160,13 +160,18 @@ static void accumulate(const Cpu *cpu, int value) {
     fgi_assign(b, total, next);
 }
 
-/* The f32 value, if at hand, that a cast from bf16 brings back from there; else NULL. */
+int fgi_cpu_before_bf16(const Kernel *kernel, const Instruction *at) {
+    const Instruction *code = kernel->code.items;
+    const Instruction *narrow = &code[at->arguments[0]];
+    const bool returns = at->code == CODE_COMPUTE && at->op == OP_CAST &&
+                         narrow->code == CODE_COMPUTE && narrow->op == OP_CAST &&
+                         narrow->dtype == FG_BF16 && code[narrow->arguments[0]].dtype == FG_F32;
+    return returns ? narrow->arguments[0] : NO_VALUE;
+}
+
 static const Expr *before_bf16(const LoopBuilder *b, const Instruction *at) {
-    const Instruction *narrow = fgi_instruction(b, at->arguments[0]);
-    const bool returns = at->op == OP_CAST && narrow->code == CODE_COMPUTE &&
-                         narrow->op == OP_CAST && narrow->dtype == FG_BF16 &&
-                         fgi_instruction(b, narrow->arguments[0])->dtype == FG_F32;
-    return returns ? b->values[narrow->arguments[0]] : NULL;
+    const int value = fgi_cpu_before_bf16(b->kernel, at);
+    return value == NO_VALUE ? NULL : b->values[value];
 }
 
 static bool is_computing(const Instruction *at, Op op) {

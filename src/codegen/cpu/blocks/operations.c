@@ -56,7 +56,7 @@ int fgi_add_draft(Translator *t, Draft draft, int level) {
 }
 
 int fgi_block_number(Translator *t, Bits bits, int width) {
-    Draft draft = fgi_draft(BLOCK_NUMBER, 0, width, NO_REGISTER, NO_REGISTER, NO_REGISTER);
+    Draft draft = fgi_draft(BLOCK_NUMBER, IS_SPREAD, width, NO_REGISTER, NO_REGISTER, NO_REGISTER);
     draft.op.bits = bits;
     return fgi_add_draft(t, draft, ONCE_A_CALL);
 }

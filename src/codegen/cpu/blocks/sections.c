@@ -14,13 +14,23 @@ static void append(Translator *t, Draft draft) {
 
 /* ---- Sinks ---- */
 
+/* Only a chain writes past the caches, and its result must not be read again. */
+static bool may_stream(const Translator *t, const Drafts *sinks, const Draft *last) {
+    int uses = 0;
+    for (int i = 0; i < sinks->count; i++) {
+        uses += sinks->items[i].operands[1] == last->result;
+    }
+    return uses == 1 && fgi_is_chained(last) && t->section != SECTION_RESULTS;
+}
+
 /* The operation before the stores may write straight to memory, as nothing is loaded after it. */
 static void aim_last(Translator *t, Drafts *sinks) {
     Drafts *section = &t->sections[t->section];
     for (int i = 0; i < sinks->count && section->count > 0; i++) {
         Draft *store = &sinks->items[i];
         Draft last = section->items[section->count - 1];
-        if (store->op.code == BLOCK_STORE && !(store->op.flags & MAY_STREAM) &&
+        if (store->op.code == BLOCK_STORE &&
+            (!(store->op.flags & MAY_STREAM) || may_stream(t, sinks, &last)) &&
             last.op.code == BLOCK_APPLY && !last.op.flags && last.result == store->operands[1] &&
             last.op.layout == store->op.layout) {
             Draft *aim = &section->items[section->count - 1];
@@ -245,7 +255,7 @@ static void add_axes(Translator *t) {
     for (int axis = (int)fgi_min(t->head.first_axis + 1, AXIS_INNER); axis < MOST_AXES; axis++) {
         t->head.ends[axis] = fgi_block_value(t, t->kernel->ends[axis]);
     }
-    t->head.ragged = fgi_slot(t, t->head.ends[AXIS_INNER])->layout != 0;
+    t->head.ragged = fgi_slot(t, t->head.ends[AXIS_INNER])->layout & HAS_ROWS;
 }
 
 /* The launch's words are the pointers and then the numbers, as in fgi_kernel_builder. */
@@ -321,5 +331,6 @@ const BlockProgram *fgi_cpu_block_program(Arena *arena, Arena *scratch, const Ro
     } else {
         add_sinks(t, -1);
     }
+    fgi_join_chains(t);
     return fgi_finish_program(arena, t);
 }

@@ -4,7 +4,7 @@
 
 #include "codegen/cpu/schedule.h"
 
-enum { POINTS = HAS_ROWS | HAS_COLUMNS, MOST_BLOCK_POINTS = 1024 };
+enum { POINTS = HAS_ROWS | HAS_COLUMNS, MOST_BLOCK_POINTS = 2048 };
 
 /* How often a value changes. Between these, 1 + n stands for once a row, after n passes. */
 enum { ONCE_A_CALL = 0, ONCE_A_ROW = 1, EACH_BLOCK = INT_MAX };
@@ -96,6 +96,9 @@ int fgi_block_indices(Translator *t, int value);
 Draft fgi_draft_sink(Translator *t, int value);
 void fgi_set_pointer(const Translator *t, BlockOp *op, int pointer);
 
+/* chains.c */
+void fgi_join_chains(Translator *t);
+bool fgi_is_chained(const Draft *draft);
 /* Gives registers and places, and copies the program into `arena` (registers.c). */
 const BlockProgram *fgi_finish_program(Arena *arena, Translator *t);
 

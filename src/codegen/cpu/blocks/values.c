@@ -73,26 +73,33 @@ static int arithmetic(Translator *t, int value) {
         [CODE_LESS] = {INDEX_LESS, HANDLER_LESS}, [CODE_AND] = {INDEX_AND, HANDLER_BITWISE_AND}};
     const Instruction *at = instruction(t, value);
     int operands[] = {argument(t, at, 0), argument(t, at, 1)};
-    if (t->facts[value].spread != SPREAD_VARYING && !has_columns(t, operands[0]) &&
-        !has_columns(t, operands[1])) {
+    const Instruction *right = instruction(t, at->arguments[1]);
+    const bool divides = at->code == CODE_DIV || at->code == CODE_MOD;
+    const bool shifts = divides && right->code == CODE_NUMBER && !right->dynamic &&
+                        __builtin_popcountll(right->bits) == 1;
+    const bool varies = t->facts[value].spread == SPREAD_VARYING || has_columns(t, operands[0]) ||
+                        has_columns(t, operands[1]);
+    /* A list for many rows is worth vectors, unless it is divided. */
+    const bool listed =
+        fgi_joint_layout(t, operands[0], operands[1], NO_REGISTER) && t->head.loops >= LOOPS_ROWS;
+    if (!varies && !shifts && (divides || !listed)) {
         return index_operation(t, ops[at->code].scalar, operands[0], operands[1]);
     }
-    for (int i = 0; i < 2; i++) {
-        operands[i] = fgi_block_resize(t, fgi_block_indices(t, at->arguments[i]), CLASS_SIGNED,
-                                       index_width(t));
+    const int width = varies ? index_width(t) : 8;
+    for (int i = 0; i < 2 && varies; i++) {
+        operands[i] =
+            fgi_block_resize(t, fgi_block_indices(t, at->arguments[i]), CLASS_SIGNED, width);
     }
     Handler handler = ops[at->code].vector;
-    const Instruction *right = instruction(t, at->arguments[1]);
-    if ((at->code == CODE_DIV || at->code == CODE_MOD) && right->code == CODE_NUMBER &&
-        !right->dynamic && __builtin_popcountll(right->bits) == 1) {
+    if (shifts) {
         handler = at->code == CODE_DIV ? HANDLER_SHIFT_RIGHT : HANDLER_BITWISE_AND;
         operands[1] = fgi_block_number(
-            t, at->code == CODE_DIV ? (Bits)__builtin_ctzll(right->bits) : right->bits - 1,
-            index_width(t));
+            t, at->code == CODE_DIV ? (Bits)__builtin_ctzll(right->bits) : right->bits - 1, width);
     }
     const int result =
         fgi_block_apply(t, handler, CLASS_UNSIGNED, operands[0], operands[1], NO_REGISTER);
-    return fgi_block_in_full(t, result, fgi_slot(t, result)->layout | HAS_COLUMNS);
+    return varies ? fgi_block_in_full(t, result, fgi_slot(t, result)->layout | HAS_COLUMNS)
+                  : result;
 }
 
 /* ---- Memory ---- */
@@ -199,7 +206,7 @@ static int number(Translator *t, int value) {
     if (!at->dynamic) {
         return fgi_block_number(t, at->dtype == FG_BOOL && at->bits ? UINT64_MAX : at->bits, width);
     }
-    Draft draft = fgi_draft(BLOCK_WORD, 0, width, NO_REGISTER, NO_REGISTER, NO_REGISTER);
+    Draft draft = fgi_draft(BLOCK_WORD, IS_SPREAD, width, NO_REGISTER, NO_REGISTER, NO_REGISTER);
     draft.op.word = (int16_t)t->words[value];
     const int word = fgi_add_draft(t, draft, ONCE_A_CALL);
     return at->dtype == FG_BOOL ? fgi_block_cast(t, word, FG_U8, FG_BOOL) : word;
@@ -208,6 +215,11 @@ static int number(Translator *t, int value) {
 static int compute(Translator *t, const Instruction *at) {
     const Op op = at->code == CODE_SELECT ? OP_WHERE : at->op;
     const fg_dtype dtype = instruction(t, at->arguments[op == OP_WHERE])->dtype;
+    const int unrounded = fgi_cpu_before_bf16(t->kernel, at);
+    if (unrounded != NO_VALUE && !(t->kept && t->kept[at->arguments[0]])) {
+        return fgi_block_apply(t, HANDLER_THROUGH_BF16, CLASS_FLOAT, fgi_block_value(t, unrounded),
+                               NO_REGISTER, NO_REGISTER);
+    }
     const int a = argument(t, at, 0);
     const int b = argument(t, at, 1);
     const int c = argument(t, at, 2);

@@ -154,6 +154,7 @@ CAST(float_from_u32, vu32, Floats, fg_cast_integer_float(Floats, x))
 #endif
 
 #if LANE_BYTES == 4
+UNARY(through_bf16_float, Floats, fg_through_bf16(x))
 UNARY(exp_of_nonpositive_float, Floats, fg_exp_of_nonpositive(x))
 CAST(float_from_f16, vf16, Floats, fg_cast_f16_f32(Floats, x))
 CAST(float_from_bf16, vbf16, Floats, fg_cast_bf16_f32(Floats, x))

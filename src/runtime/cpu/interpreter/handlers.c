@@ -56,6 +56,10 @@ typedef vbool Signeds;
 
 #include "runtime/cpu/interpreter/moves.inc"
 
+#if LANE_BYTES == 4
+#include "runtime/cpu/interpreter/chain.inc"
+#endif
+
 #define INTEGERS(function) function, function
 #define BY_SIGN(function) function##_signed, function##_unsigned
 #if LANE_BYTES >= 4
@@ -133,6 +137,7 @@ const Handlers HANDLERS = {
             [HANDLER_TO_BF16] = {signed_to_bf16, unsigned_to_bf16, float_to_bf16},
 #endif
 #if LANE_BYTES == 4
+            FLOATS(THROUGH_BF16, through_bf16),
             FLOATS(EXP_OF_NONPOSITIVE, exp_of_nonpositive),
             [HANDLER_FROM_I32][CLASS_FLOAT] = float_from_i32,
             [HANDLER_FROM_U32][CLASS_FLOAT] = float_from_u32,
@@ -158,6 +163,9 @@ const Handlers HANDLERS = {
              [FOLD_MUL] = {INTEGERS(product_integer), OF_FLOATS(product_float)},
              [FOLD_MAXIMUM] = {BY_SIGN(greatest), OF_FLOATS(greatest_float)},
              [FOLD_MINIMUM] = {BY_SIGN(least), OF_FLOATS(least_float)}},
+#if LANE_BYTES == 4
+    .chain = chain,
+#endif
     .load = load,
     .load_where = load_where,
     .store = store,

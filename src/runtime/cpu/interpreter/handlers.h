@@ -30,9 +30,49 @@ typedef struct RowStretch {
     bool starts_row, starts_run, ends_run, ends_row;
 } RowStretch;
 
+/* Memory that a later block will read. It is counted in 1 / WHOLE_SHARE of a byte. */
+typedef struct Fetch {
+    uintptr_t start;
+    int64_t done;
+    int64_t due;
+    int64_t width; /* of an element */
+} Fetch;
+
+/* `elements` is counted in the same way. */
+static inline void fgi_fetch_lines(Fetch *fetches, int count, int64_t elements) {
+    enum { LINE = 64 * WHOLE_SHARE };
+    for (Fetch *fetch = fetches; fetch < fetches + count; fetch++) {
+        const int64_t due = fetch->due += elements * fetch->width;
+        int64_t done = fetch->done;
+        for (; done < due; done += LINE) {
+            __builtin_prefetch((const void *)(fetch->start + (uint64_t)done / WHOLE_SHARE), 0, 2);
+        }
+        fetch->done = done;
+    }
+}
+
+typedef struct Link {
+    int64_t code; /* twice the LinkCode, and 1 more if its one operand is spread */
+    View a, b;
+} Link;
+
+enum { CHAINED_VECTORS = 4 };
+
+typedef struct Chain {
+    Link *links; /* the first only has the starting value, as `b`; they are used up */
+    View result;
+    int64_t rows;
+    int64_t columns;
+    bool streams;
+    Fetch *fetches;
+    int fetch_count;
+    int fetch_share;
+} Chain;
+
 typedef struct Handlers {
     Apply apply[HANDLER_COUNT][CLASS_COUNT];
     void (*fold[FOLD_COUNT][CLASS_COUNT])(const RowStretch *stretch);
+    void (*chain)(const Chain *chain); /* only for a width of 4 */
     /* These touch no memory past the columns. The second takes a mask. */
     Apply load, load_where, store, stream;
     /* `a` is a list with an element for each row. */

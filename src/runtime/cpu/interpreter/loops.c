@@ -315,7 +315,9 @@ static void interpret(const uint64_t *words, const uint64_t *frame, Range blocks
     in.words = words;
     in.frame = frame;
     in.scratch = memory + -(uintptr_t)memory % WIDEST_VECTOR;
+    registers[0] = (View){in.scratch, 0, 0};
     in.registers = registers + 1;
+    in.aims_far = false;
     in.top = in.left = in.tile_top = in.fetch_count = 0;
     in.extents[0] = (Extent){1, 1, 0, 0};
     in.extents[HAS_ROWS] = in.extents[HAS_COLUMNS] = in.extents[POINTS] = (Extent){1, 1, 0, 1};

@@ -57,12 +57,13 @@ static bool is_whole(const Machine *in, const BlockOp *op, const Run *run) {
 }
 
 static void fetch_later(Machine *in, const BlockOp *op, const Run *run) {
-    const int64_t row_bytes = in->extents[op->layout].columns * op->width;
-    if (in->fetch_count < MOST_FETCHES && (run->rows == 1 || run->memory.pitch == row_bytes)) {
-        const uintptr_t start = (uintptr_t)run->memory.first +
-                                (uintptr_t)fgi_max(FETCH_DISTANCE, run->rows * row_bytes);
-        in->fetches[in->fetch_count++] = (Fetch){
-            (const char *)start, (const char *)(start + (uintptr_t)(run->rows * row_bytes))};
+    const Extent *extent = &in->extents[op->layout];
+    const int64_t row_bytes = extent->columns * op->width;
+    if (in->fetch_count < MOST_FETCHES && run->rows == extent->rows &&
+        (run->rows == 1 || run->memory.pitch == row_bytes)) {
+        const uintptr_t distance = (uintptr_t)fgi_max(FETCH_DISTANCE, run->rows * row_bytes);
+        in->fetches[in->fetch_count++] =
+            (Fetch){(uintptr_t)run->memory.first + distance, 0, 0, op->width};
     }
 }
 
@@ -96,9 +97,15 @@ static void load(Machine *in, const BlockOp *op) {
     in->registers[op->result] = result;
 }
 
+static bool is_streamed(const Machine *in, const BlockOp *op) {
+    return op->flags & MAY_STREAM && in->extents[op->layout].columns * op->width >= SHORTEST_STREAM;
+}
+
 static void aim(Machine *in, const BlockOp *op) {
     const Run run = run_from(in, op, 0, NULL);
-    in->registers[op->result] = is_whole(in, op, &run) ? run.memory : fgi_result_of(in, op);
+    const bool whole = is_whole(in, op, &run);
+    in->registers[op->result] = whole ? run.memory : fgi_result_of(in, op);
+    in->aims_far = whole && is_streamed(in, op);
 }
 
 static void store(const Machine *in, const BlockOp *op) {
@@ -108,7 +115,7 @@ static void store(const Machine *in, const BlockOp *op) {
     if (op->flags & IS_PLACED && elements.first != in->scratch + op->place) {
         return;
     }
-    const bool streams = op->flags & MAY_STREAM && extent.columns * op->width >= SHORTEST_STREAM;
+    const bool streams = is_streamed(in, op);
     for (int64_t row = 0; row < extent.rows;) {
         const Run run = run_from(in, op, row, NULL);
         const View from = from_row(elements, row);
@@ -129,6 +136,30 @@ static void apply(Machine *in, const BlockOp *op, Apply function) {
     registers[op->result] = result;
 }
 
+/* Gives the chain's last operation. */
+static const BlockOp *follow_chain(Machine *in, const BlockOp *op) {
+    Link links[MOST_LINKS + 2];
+    const View *registers = in->registers;
+    Link *link = links;
+    *link++ = (Link){1, registers[NO_REGISTER], registers[op->operands[2]]};
+    for (;; op++) {
+        const View a = registers[op->operands[0]];
+        *link++ = (Link){2 * op->function + (op->function < LINK_SQUARE && !a.step), a,
+                         registers[op->operands[1]]};
+        if (op->result != NO_REGISTER) {
+            break;
+        }
+    }
+    link->code = LINK_END;
+    const Extent *extent = &in->extents[op->layout];
+    const Chain chain = {links,        fgi_result_of(in, op), extent->rows,    extent->columns,
+                         in->aims_far, in->fetches,           in->fetch_count, op->fetch_share};
+    in->handlers[sizeof(float)]->chain(&chain);
+    in->registers[op->result] = chain.result;
+    in->aims_far = false;
+    return op;
+}
+
 static void spread(Machine *in, const BlockOp *op) {
     const bool rows = op->layout & HAS_ROWS;
     const View result = {in->scratch + op->place, rows ? WIDEST_VECTOR : 0, 0};
@@ -138,8 +169,8 @@ static void spread(Machine *in, const BlockOp *op) {
 }
 
 static void set_number(Machine *in, const BlockOp *op, uint64_t bits) {
-    memcpy(in->scratch + op->place, &bits, sizeof bits);
-    in->registers[op->result] = (View){in->scratch + op->place, 0, 0};
+    const View result = in->registers[op->result] = (View){in->scratch + op->place, 0, 0};
+    in->handlers[op->width]->spread(&result, &(View){(char *)&bits, 0, 0}, NULL, NULL, 1, 1);
 }
 
 static void fold_rows(Machine *in, const BlockOp *op) {
@@ -172,6 +203,8 @@ static void run_op(Machine *in, const BlockOp *op) {
     switch ((BlockCode)op->code) {
     case BLOCK_APPLY:
         apply(in, op, in->handlers[op->widest]->apply[op->function][op->element_class]);
+        break;
+    case BLOCK_LINK:
         break;
     case BLOCK_RAMP:
         apply(in, op, in->handlers[op->width]->ramp);
@@ -230,24 +263,22 @@ static void run_op(Machine *in, const BlockOp *op) {
     }
 }
 
-/* The memory would otherwise rest while a block is computed. */
-static void fetch_share(Machine *in, int64_t ops_left) {
-    for (Fetch *fetch = in->fetches; fetch < in->fetches + in->fetch_count; fetch++) {
-        const char *stop = fetch->next + (int32_t)(fetch->end - fetch->next) / (int32_t)ops_left;
-        for (; fetch->next < stop; fetch->next += CACHE_LINE) {
-            __builtin_prefetch(fetch->next, 0, 2);
-        }
-    }
-}
-
 void fgi_run_section(Machine *in, int section) {
     const BlockProgram *program = in->program;
     const BlockOp *end = program->ops + program->starts[section + 1];
+    if (section == fgi_section(0, PART_POINTS)) {
+        in->fetch_count = 0;
+    }
     for (const BlockOp *op = program->ops + program->starts[section]; op < end; op++) {
+        if (op->code == BLOCK_LINK) {
+            op = follow_chain(in, op);
+            continue;
+        }
         run_op(in, op);
-        if (in->fetch_count) {
-            fetch_share(in, end - op);
+        if (op->fetch_share) {
+            const Extent *block = &in->extents[HAS_ROWS | HAS_COLUMNS];
+            fgi_fetch_lines(in->fetches, in->fetch_count,
+                            op->fetch_share * block->rows * block->columns);
         }
     }
-    in->fetch_count = 0;
 }

@@ -4,7 +4,7 @@
 
 #include "runtime/cpu/interpreter/handlers.h"
 
-enum { MOST_FETCHES = 8, CACHE_LINE = 64 };
+enum { MOST_FETCHES = 8 };
 
 typedef struct Extent {
     int64_t rows;
@@ -12,11 +12,6 @@ typedef struct Extent {
     int64_t pitch; /* in elements */
     int64_t step;
 } Extent;
-
-typedef struct Fetch {
-    const char *next;
-    const char *end;
-} Fetch;
 
 typedef struct Machine {
     const BlockProgram *program;
@@ -30,6 +25,7 @@ typedef struct Machine {
     int64_t top;
     int64_t left;
     Extent extents[LAYOUT_COUNT];
+    bool aims_far;      /* the next result goes past the caches */
     RowStretch stretch; /* its place in the order of a sum along rows */
     uint64_t positions[BLOCK_AXES][MOST_BLOCK_ROWS];
 
@@ -37,7 +33,7 @@ typedef struct Machine {
     int64_t tile_top, tile_bottom, tile_left;
     int64_t first_seen, last_seen;
 
-    /* Memory that later blocks will read, of which some is fetched after each operation. */
+    /* Memory that later blocks will read, as the latest loads of the first pass foresee it. */
     int fetch_count;
     Fetch fetches[MOST_FETCHES];
 } Machine;
