@@ -1,13 +1,28 @@
 /* A chain of f32 ops, each on the result of the last, which stays in registers. */
 
+enum { HELD = FGI_HELD_VECTORS(VECTOR_BYTES) };
+
+/* The vectors in hand are neighbours along a line, which is a row of the block or a column of
+ * vectors. `line` and `at` say which. */
+INLINE const char *start_of(const Strides *operand, int64_t line, int64_t at) {
+    return operand->first + line * operand->across + at * operand->along;
+}
+#define NEXT_OF(operand)                                                                           \
+    ({                                                                                             \
+        const Floats next_ = fg_load(Floats, operand##_at);                                        \
+        operand##_at += link->operand.along;                                                       \
+        next_;                                                                                     \
+    })
 #define EACH(value)                                                                                \
-    UNROLLED(i, count) {                                                                           \
-        const Floats x = held[i];                                                                  \
-        held[i] = (value);                                                                         \
+    {                                                                                              \
+        __attribute__((unused)) const char *a_at = start_of(&link->a, line, at);                   \
+        __attribute__((unused)) const char *b_at = start_of(&link->b, line, at);                   \
+        UNROLLED(i, count) {                                                                       \
+            __attribute__((unused)) const Floats x = held[i];                                      \
+            held[i] = (value);                                                                     \
+        }                                                                                          \
     }                                                                                              \
     break
-#define ALONG(view) fg_load(Floats, (view).first + at + i * sizeof(Floats))
-#define EITHER(view) fg_load(Floats, (view).first + (at + i * sizeof(Floats)) * (view).step)
 #define OF_HELD(name, value)                                                                       \
     case 2 * LINK_##name:                                                                          \
         EACH(value)
@@ -15,20 +30,20 @@
 #define WITH_OTHER(name, value)                                                                    \
     case 2 * LINK_##name:                                                                          \
         EACH(({                                                                                    \
-            const Floats y = ALONG(link->a);                                                       \
+            const Floats y = NEXT_OF(a);                                                           \
             value;                                                                                 \
         }));                                                                                       \
     case 2 * LINK_##name + 1: {                                                                    \
-        const Floats y = fg_load(Floats, link->a.first);                                           \
+        const Floats y = fg_load(Floats, link->a.first + line * link->a.across);                   \
         EACH(value);                                                                               \
     }
 
-INLINE void follow_links(const Chain *chain, int64_t at, int count, Floats *held) {
-    const View start = chain->links->b;
+INLINE void follow_links(const Link *link, int64_t line, int64_t at, int count, Floats *held) {
+    const char *start = start_of(&link->b, line, at);
     UNROLLED(i, count) {
-        held[i] = EITHER(start);
+        held[i] = fg_load(Floats, start + i * link->b.along);
     }
-    for (const Link *link = chain->links + 1;; link++) {
+    for (link++;; link++) {
         switch (link->code) {
         case 2 * LINK_END:
             return;
@@ -52,48 +67,41 @@ INLINE void follow_links(const Chain *chain, int64_t at, int count, Floats *held
             OF_HELD(TANH, fg_tanh_f32(x));
             OF_HELD(ERF, fg_erf_f32(x));
             OF_HELD(THROUGH_BF16, fg_through_bf16(x));
-            OF_HELD(FMA, fg_fma_f32(x, EITHER(link->a), EITHER(link->b)));
-            OF_HELD(CHOOSE, fg_blend((Signeds)x, EITHER(link->a), EITHER(link->b)));
-            OF_HELD(WHERE, fg_blend((Signeds)EITHER(link->a), x, EITHER(link->b)));
-            OF_HELD(UNLESS, fg_blend((Signeds)EITHER(link->a), EITHER(link->b), x));
+            OF_HELD(FMA, fg_fma_f32(x, NEXT_OF(a), NEXT_OF(b)));
+            OF_HELD(CHOOSE, fg_blend((Signeds)x, NEXT_OF(a), NEXT_OF(b)));
+            OF_HELD(WHERE, fg_blend((Signeds)NEXT_OF(a), x, NEXT_OF(b)));
+            OF_HELD(UNLESS, fg_blend((Signeds)NEXT_OF(a), NEXT_OF(b), x));
         default:
             __builtin_unreachable();
         }
     }
 }
 
-INLINE void take_vectors(const Chain *chain, char *row, int64_t at, int count) {
-    Floats held[CHAINED_VECTORS];
-    follow_links(chain, at, count, held);
-    UNROLLED(i, count) {
-        if (chain->streams) {
-            fg_stream(Floats, row + at + i * sizeof(Floats), held[i]);
-        } else {
-            fg_store(Floats, row + at + i * sizeof(Floats), held[i]);
+INLINE void take_vectors(const Chain *chain, int64_t line, int64_t at, int count) {
+    Floats held[HELD];
+    follow_links(chain->links, line, at, count, held);
+    char *to = (char *)start_of(&chain->result, line, at);
+    const int64_t along = chain->result.along;
+    if (chain->streams) {
+        UNROLLED(i, count) {
+            fg_stream(Floats, to + i * along, held[i]);
+        }
+    } else {
+        UNROLLED(i, count) {
+            fg_store(Floats, to + i * along, held[i]);
         }
     }
 }
 
-static void chain(const Chain *given) {
-    enum { GROUP = CHAINED_VECTORS * sizeof(Floats) };
-    const Chain own = *given;
-    const int64_t bytes = own.columns * (int64_t)sizeof(f32);
-    char *row = own.result.first;
-    for (int64_t left = own.rows;; row += own.result.pitch) {
+static void chain(const Chain *chain) {
+    for (int64_t line = 0; line < chain->lines; line++) {
         int64_t at = 0;
-        for (; at + GROUP - (int64_t)sizeof(Floats) < bytes; at += GROUP) {
-            fgi_fetch_lines(own.fetches, own.fetch_count, own.fetch_share * GROUP / sizeof(f32));
-            take_vectors(&own, row, at, CHAINED_VECTORS);
+        for (; at + HELD <= chain->vectors; at += HELD) {
+            fgi_fetch_lines(chain->fetches, chain->fetch_count, chain->fetch_share * HELD * LANES);
+            take_vectors(chain, line, at, HELD);
         }
-        for (; at < bytes; at += sizeof(Floats)) {
-            take_vectors(&own, row, at, 1);
-        }
-        if (--left == 0) {
-            return;
-        }
-        for (Link *link = own.links; link->code != 2 * LINK_END; link++) {
-            link->a.first += link->a.pitch;
-            link->b.first += link->b.pitch;
+        for (; at < chain->vectors; at++) {
+            take_vectors(chain, line, at, 1);
         }
     }
 }

@@ -31,9 +31,18 @@ static char *memory_of(const Machine *in, const BlockOp *op) {
     return (char *)(uintptr_t)in->words[op->word];
 }
 
-/* Most processors divide 32 bits much sooner. */
-INLINE uint64_t quotient(uint64_t a, uint64_t b) {
-    return b == 0 ? 0 : (a | b) >> 32 ? a / b : (uint32_t)a / (uint32_t)b;
+/* The rows of a block mostly have the same quotient as the row before. */
+static void divide(uint64_t *to, const uint64_t *from, int64_t count, uint64_t divisor,
+                   bool remainders) {
+    uint64_t quotient = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t least = quotient * divisor;
+        if ((from[i] < least || from[i] - least >= divisor) && divisor) {
+            quotient = (from[i] | divisor) >> 32 ? from[i] / divisor
+                                                 : (uint32_t)from[i] / (uint32_t)divisor;
+        }
+        to[i] = remainders ? from[i] - quotient * divisor : quotient;
+    }
 }
 
 #define EACH_INDEX(value)                                                                          \
@@ -58,9 +67,9 @@ void fgi_compute_indices(Machine *in, const BlockOp *op) {
     case INDEX_MUL:
         EACH_INDEX((x) * (y));
     case INDEX_DIV:
-        EACH_INDEX(quotient(x, y));
     case INDEX_MOD:
-        EACH_INDEX(x - quotient(x, y) * y);
+        divide(to, left, count, *right, op->function == INDEX_MOD);
+        break;
     case INDEX_MIN:
         EACH_INDEX(x < y ? x : y);
     case INDEX_LESS:

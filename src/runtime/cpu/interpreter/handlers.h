@@ -51,22 +51,31 @@ static inline void fgi_fetch_lines(Fetch *fetches, int count, int64_t elements) 
     }
 }
 
+/* A block as lines of vectors. The distances are in bytes. */
+typedef struct Strides {
+    const char *first;
+    int64_t across; /* from line to line */
+    int64_t along;
+} Strides;
+
 typedef struct Link {
-    int64_t code; /* twice the LinkCode, and 1 more if its one operand is spread */
-    View a, b;
+    int64_t
+        code; /* twice the LinkCode, and 1 more if its one operand stays the same along a line */
+    Strides a, b;
 } Link;
 
-enum { CHAINED_VECTORS = 4 };
+/* That pass along a chain together. */
+#define FGI_HELD_VECTORS(vector_bytes) ((vector_bytes) == 64 ? 8 : 4)
 
 typedef struct Chain {
-    Link *links; /* the first only has the starting value, as `b`; they are used up */
-    View result;
-    int64_t rows;
-    int64_t columns;
+    const Link *links; /* the first only has the starting value, as `b` */
+    Strides result;
+    int64_t lines;
+    int64_t vectors; /* in each */
     bool streams;
     Fetch *fetches;
     int fetch_count;
-    int fetch_share;
+    int64_t fetch_share;
 } Chain;
 
 typedef struct Handlers {

@@ -51,13 +51,24 @@ static void set_positions(Machine *in, int last, int64_t first, int64_t count) {
         first /= end_of(in, axis);
     }
     in->positions[fgi_min(highest, last)][0] = (uint64_t)first;
-    for (int64_t row = 1; row < count; row++) {
-        uint64_t carry = 1;
-        for (int axis = last; axis >= highest; axis--) {
+    for (int64_t row = 1; row < count;) {
+        const bool wraps = last > highest;
+        const uint64_t next = in->positions[last][row - 1] + 1;
+        const int64_t even =
+            wraps ? fgi_min(count - row, end_of(in, last) - (int64_t)next) : count - row;
+        const int64_t rows = fgi_max(even, 1);
+        uint64_t carry = even == 0;
+        for (int64_t i = 0; i < rows; i++) {
+            in->positions[last][row + i] = even ? next + (uint64_t)i : 0;
+        }
+        for (int axis = last - 1; axis >= highest; axis--) {
             const uint64_t digit = in->positions[axis][row - 1] + carry;
             carry = axis > highest && digit == (uint64_t)end_of(in, axis);
-            in->positions[axis][row] = carry ? 0 : digit;
+            for (int64_t i = 0; i < rows; i++) {
+                in->positions[axis][row + i] = carry ? 0 : digit;
+            }
         }
+        row += rows;
     }
 }
 
@@ -120,8 +131,12 @@ static int64_t whole_rows_that_fit(const Machine *in) {
 
 static void run_rows(Machine *in, Range rows) {
     const int64_t most = whole_rows_that_fit(in);
-    for (int64_t top = rows.start; top < rows.end; top += most) {
-        const int64_t count = fgi_min(most, rows.end - top);
+    /* Rows are likely to lie evenly in memory until the axis before theirs moves on. */
+    const bool grouped =
+        !in->frame && in->program->first_axis < MIDDLE && 2 * end_of(in, MIDDLE) >= most;
+    for (int64_t top = rows.start, count = 0; top < rows.end; top += count) {
+        count = fgi_min(most, rows.end - top);
+        count = grouped ? fgi_min(count, end_of(in, MIDDLE) - top % end_of(in, MIDDLE)) : count;
         if (in->frame) {
             set_middle(in, top, count);
         } else {

@@ -37,7 +37,15 @@ static Run run_from(const Machine *in, const BlockOp *op, int64_t row, const Vie
     const uint64_t first = of_row(starts, row);
     const uint64_t step = rows > 1 ? of_row(starts, row + 1) - first : 0;
     const uint64_t guard = guards ? of_row(guards, row) : 1;
-    int64_t count = 1;
+    /* Mostly all the rows are even, which a loop without branches finds soonest. */
+    uint64_t differences = guards != NULL;
+    if (starts->step) {
+        const uint64_t *list = (const uint64_t *)starts->first + row;
+        for (int64_t i = 2; i < rows; i++) {
+            differences |= (list[i] - list[i - 1]) ^ step;
+        }
+    }
+    int64_t count = differences ? 1 : rows;
     while (count < rows && of_row(starts, row + count) == first + (uint64_t)count * step &&
            (!guards || of_row(guards, row + count) == guard)) {
         count++;
@@ -136,28 +144,47 @@ static void apply(Machine *in, const BlockOp *op, Apply function) {
     registers[op->result] = result;
 }
 
-/* Gives the chain's last operation. */
-static const BlockOp *follow_chain(Machine *in, const BlockOp *op) {
-    Link links[MOST_LINKS + 2];
+static Strides strides_of(View view, int64_t vector_bytes, bool down) {
+    const int64_t step = view.step * vector_bytes;
+    return (Strides){view.first, down ? step : view.pitch, down ? view.pitch : step};
+}
+
+/* The turns that a chain takes over so many lines of so many vectors. */
+static int64_t turns(int64_t lines, int64_t vectors, int64_t held) {
+    return lines * ((vectors >> __builtin_ctzll((uint64_t)held)) + (vectors & (held - 1)));
+}
+
+/* Its lines run down the block if the rows are short, unless they all add to one strip. Gives the
+ * chain's last operation. */
+static const BlockOp *follow_chain(Machine *in, const BlockOp *first) {
+    const BlockOp *last = first;
+    while (last->result == NO_REGISTER) {
+        last++;
+    }
+    const View result = fgi_result_of(in, last);
+    const int64_t bytes = in->program->vector_bytes;
+    const int64_t rows = in->extents[last->layout].rows;
+    const int64_t vectors =
+        (in->extents[last->layout].columns * (int64_t)sizeof(float) + bytes - 1) >>
+        __builtin_ctzll((uint64_t)bytes);
+    const bool down = result.pitch && turns(vectors, rows, FGI_HELD_VECTORS(bytes)) <
+                                          turns(rows, vectors, FGI_HELD_VECTORS(bytes));
     const View *registers = in->registers;
+    Link links[MOST_LINKS + 2];
     Link *link = links;
-    *link++ = (Link){1, registers[NO_REGISTER], registers[op->operands[2]]};
-    for (;; op++) {
-        const View a = registers[op->operands[0]];
-        *link++ = (Link){2 * op->function + (op->function < LINK_SQUARE && !a.step), a,
-                         registers[op->operands[1]]};
-        if (op->result != NO_REGISTER) {
-            break;
-        }
+    link++->b = strides_of(registers[first->operands[2]], bytes, down);
+    for (const BlockOp *op = first; op <= last; op++, link++) {
+        link->a = strides_of(registers[op->operands[0]], bytes, down);
+        link->b = strides_of(registers[op->operands[1]], bytes, down);
+        link->code = 2 * op->function + (op->function < LINK_SQUARE && !link->a.along);
     }
     link->code = LINK_END;
-    const Extent *extent = &in->extents[op->layout];
-    const Chain chain = {links,        fgi_result_of(in, op), extent->rows,    extent->columns,
-                         in->aims_far, in->fetches,           in->fetch_count, op->fetch_share};
-    in->handlers[sizeof(float)]->chain(&chain);
-    in->registers[op->result] = chain.result;
+    in->handlers[sizeof(float)]->chain(&(Chain){
+        links, strides_of(result, bytes, down), down ? vectors : rows, down ? rows : vectors,
+        in->aims_far, in->fetches, in->fetch_count, last->fetch_share});
+    in->registers[last->result] = result;
     in->aims_far = false;
-    return op;
+    return last;
 }
 
 static void spread(Machine *in, const BlockOp *op) {
