@@ -9,7 +9,7 @@
 
 /* What a value varies along. One without columns is held as a list of single elements, unless it
  * has been spread, when each of them fills a vector. */
-enum { HAS_ROWS = 1, HAS_COLUMNS = 2, IS_SPREAD = 4, LAYOUT_COUNT = 8 };
+enum { HAS_ROWS = 1, HAS_COLUMNS = 2, IS_SPREAD = 4 };
 enum { WIDEST_VECTOR = 64, MOST_BLOCK_ROWS = 64 };
 
 /* The functions that work on whole vectors. Each is found by this, the width of its widest
@@ -91,15 +91,17 @@ typedef enum IndexOp {
     INDEX_AND
 } IndexOp;
 
-/* In brackets are the operands. An index without columns is 64 bits wide, and one that rises or
- * falls evenly along a row is held as a `start`, its value in the block's first column. An access
- * has its address in launch word `word`, or with IN_FRAME is to the tile of that number. */
+/* In brackets are the operands. An index without columns is 64 bits wide. One that rises or falls
+ * evenly along the rows, or down them, is held as a `start`: its value in the block's first column,
+ * or in its top row. An access has its address in launch word `word`, or with IN_FRAME is to the
+ * tile of that number. If its start has no rows, a third operand may give the step to the next. */
 typedef enum BlockCode {
     BLOCK_APPLY, /* (up to three): `function` is a Handler */
     BLOCK_LINK,  /* (a, b, x if it is the first): `function` is a LinkCode; the last has a result */
     BLOCK_NUMBER,     /* `bits`, spread */
     BLOCK_WORD,       /* launch word `word`, spread */
-    BLOCK_INDEX,      /* (a, b) without columns: `function` is an IndexOp */
+    BLOCK_INDEX,      /* (a, b) without rows or columns: `function` is an IndexOp */
+    BLOCK_DIVIDE,     /* (list, divisor): the same, for a quotient or a remainder */
     BLOCK_POSITION,   /* (64-bit integers, extent), as CODE_POSITION */
     BLOCK_SPREAD,     /* (a) */
     BLOCK_RAMP,       /* (start, step) */

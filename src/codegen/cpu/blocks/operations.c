@@ -76,12 +76,7 @@ int fgi_spread_for(Translator *t, int slot, int layout) {
 }
 
 int fgi_joint_layout(const Translator *t, int a, int b, int c) {
-    const int slots[] = {a, b, c};
-    int layout = 0;
-    for (int i = 0; i < BLOCK_OPERANDS; i++) {
-        layout |= slots[i] == NO_REGISTER ? 0 : fgi_slot(t, slots[i])->layout & POINTS;
-    }
-    return layout;
+    return fgi_layout_of(t, a) | fgi_layout_of(t, b) | fgi_layout_of(t, c);
 }
 
 static Draft draft_over(Translator *t, int layout, Handler handler, ElementClass kind,

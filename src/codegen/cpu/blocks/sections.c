@@ -219,7 +219,7 @@ static void probe(Translator *t) {
     const Instruction *store = instruction(t, t->kernel->code.count - 1);
     const int visible = fgi_block_value(t, instruction(t, store->arguments[1])->arguments[0]);
     const int bytes = fgi_block_resize(t, visible, CLASS_SIGNED, 1);
-    const int layout = fgi_slot(t, bytes)->layout | HAS_COLUMNS;
+    const int layout = fgi_layout_of(t, bytes) | HAS_COLUMNS;
     append(t, fgi_draft(BLOCK_FIND, layout, 1, fgi_spread_for(t, bytes, layout), NO_REGISTER,
                         NO_REGISTER));
 }
@@ -249,13 +249,14 @@ static void add_axes(Translator *t) {
         const int level = axis == AXIS_INNER || (of_rows && goes_down) ? EACH_BLOCK
                           : of_rows                                    ? ONCE_A_ROW
                                                                        : ONCE_A_CALL;
-        Slot *slot = fgi_slot(t, fgi_new_slot(t, of_rows ? HAS_ROWS : 0, 8, level));
+        const bool listed = axis == AXIS_MIDDLE && !t->row_facts;
+        Slot *slot = fgi_slot(t, fgi_new_slot(t, listed ? HAS_ROWS : 0, 8, level));
         slot->lasts = slot->lent = true;
     }
     for (int axis = (int)fgi_min(t->head.first_axis + 1, AXIS_INNER); axis < MOST_AXES; axis++) {
         t->head.ends[axis] = fgi_block_value(t, t->kernel->ends[axis]);
     }
-    t->head.ragged = fgi_slot(t, t->head.ends[AXIS_INNER])->layout & HAS_ROWS;
+    t->head.ragged = fgi_slot(t, t->head.ends[AXIS_INNER])->level != ONCE_A_CALL;
 }
 
 /* The launch's words are the pointers and then the numbers, as in fgi_kernel_builder. */
@@ -314,6 +315,10 @@ const BlockProgram *fgi_cpu_block_program(Arena *arena, Arena *scratch, const Ro
     for (int pass = 0; pass < t->head.pass_count; pass++) {
         t->head.orders[pass] = schedule->orders[pass];
     }
+    const bool shuffled = kernel->domain.form == FORM_COLUMN && schedule->orders[0].halves;
+    const bool one_row = t->head.loops < LOOPS_ROWS;
+    t->row_facts =
+        shuffled ? NULL : fgi_lane_facts(scratch, kernel, AXIS_MIDDLE, one_row ? 1 : ENDLESS_LANES);
     number_words(t);
     add_axes(t);
     if (kernel->domain.form == FORM_ROW) {

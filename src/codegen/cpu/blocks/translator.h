@@ -33,6 +33,8 @@ typedef struct Translator {
     const Kernel *kernel;
     const CpuSchedule *schedule;
     const LaneFacts *facts;
+    const LaneFacts
+        *row_facts; /* from row to row, or NULL if the rows of a block are not in order */
     BlockProgram head;
     int *words;         /* for each instruction that is passed at launch */
     int *pointer_words; /* for each pointer */
@@ -51,6 +53,10 @@ typedef struct Translator {
 
 static inline Slot *fgi_slot(const Translator *t, int slot) {
     return &t->slots.items[slot];
+}
+/* What it varies along, whether or not it is spread. */
+static inline int fgi_layout_of(const Translator *t, int slot) {
+    return slot == NO_REGISTER ? 0 : fgi_slot(t, slot)->layout & POINTS;
 }
 static inline Draft fgi_draft(BlockCode code, int layout, int width, int a, int b, int c) {
     return (Draft){{.code = (uint8_t)code, .layout = (uint8_t)layout, .width = (uint8_t)width},

@@ -21,8 +21,8 @@ static int index_width(const Translator *t) {
 }
 
 static int index_operation(Translator *t, IndexOp op, int a, int b) {
-    Draft draft =
-        fgi_draft(BLOCK_INDEX, fgi_joint_layout(t, a, b, NO_REGISTER), 8, a, b, NO_REGISTER);
+    const int layout = fgi_joint_layout(t, a, b, NO_REGISTER);
+    Draft draft = fgi_draft(layout ? BLOCK_DIVIDE : BLOCK_INDEX, layout, 8, a, b, NO_REGISTER);
     draft.op.function = (uint8_t)op;
     return fgi_add_draft(t, draft, ONCE_A_CALL);
 }
@@ -32,18 +32,40 @@ static bool rises(Translator *t, int value) {
     return !has_columns(t, fgi_block_value(t, value)) && t->facts[value].spread == SPREAD_UNIT;
 }
 
-int fgi_block_indices(Translator *t, int value) {
+static int step_of(Translator *t, LaneFacts facts) {
+    const int step =
+        facts.stride == NO_VALUE ? fgi_block_number(t, 1, 8) : fgi_block_value(t, facts.stride);
+    return facts.falling ? index_operation(t, INDEX_SUB, fgi_block_number(t, 0, 8), step) : step;
+}
+
+/* If an index is held as its value in the top row, the step from row to row; else NO_REGISTER. */
+static int row_step(Translator *t, int value) {
     const int start = fgi_block_value(t, value);
-    const LaneFacts facts = t->facts[value];
-    if (has_columns(t, start) || facts.spread == SPREAD_UNIFORM) {
+    const bool moves = t->row_facts && !fgi_layout_of(t, start) &&
+                       t->row_facts[value].spread != SPREAD_UNIFORM;
+    return moves ? step_of(t, t->row_facts[value]) : NO_REGISTER;
+}
+
+/* An index with an element for each row, if it differs between them. */
+static int listed(Translator *t, int value) {
+    const int step = row_step(t, value);
+    const int start = fgi_block_value(t, value);
+    return step == NO_REGISTER
+               ? start
+               : fgi_add_draft(t, fgi_draft(BLOCK_RAMP, HAS_ROWS, 8, start, step, NO_REGISTER),
+                               ONCE_A_ROW);
+}
+
+int fgi_block_indices(Translator *t, int value) {
+    const int start = listed(t, value);
+    if (has_columns(t, start) || t->facts[value].spread == SPREAD_UNIFORM) {
         return start;
     }
-    int step =
-        facts.stride == NO_VALUE ? fgi_block_number(t, 1, 8) : fgi_block_value(t, facts.stride);
-    step = facts.falling ? index_operation(t, INDEX_SUB, fgi_block_number(t, 0, 8), step) : step;
-    const int layout = fgi_slot(t, start)->layout | HAS_COLUMNS;
-    return fgi_add_draft(t, fgi_draft(BLOCK_RAMP, layout, index_width(t), start, step, NO_REGISTER),
-                         ONCE_A_CALL);
+    const int layout = fgi_layout_of(t, start) | HAS_COLUMNS;
+    const int step = step_of(t, t->facts[value]);
+    return fgi_add_draft(
+        t, fgi_draft(BLOCK_RAMP, layout, index_width(t), start, step, NO_REGISTER),
+        ONCE_A_CALL);
 }
 
 /* The integers that a position is found from, in 64 bits. */
@@ -54,7 +76,7 @@ static int wanted_positions(Translator *t, const Instruction *position) {
 
 static int position(Translator *t, const Instruction *at) {
     const int wanted = wanted_positions(t, at);
-    Draft draft = fgi_draft(BLOCK_POSITION, fgi_slot(t, wanted)->layout, 8, wanted,
+    Draft draft = fgi_draft(BLOCK_POSITION, fgi_layout_of(t, wanted), 8, wanted,
                             argument(t, at, 1), NO_REGISTER);
     draft.op.element_class = (uint8_t)fgi_element_class(instruction(t, at->arguments[0])->dtype);
     const int found = fgi_add_draft(t, draft, ONCE_A_CALL);
@@ -79,10 +101,14 @@ static int arithmetic(Translator *t, int value) {
                         __builtin_popcountll(right->bits) == 1;
     const bool varies = t->facts[value].spread == SPREAD_VARYING || has_columns(t, operands[0]) ||
                         has_columns(t, operands[1]);
-    /* A list for many rows is worth vectors, unless it is divided. */
-    const bool listed =
-        fgi_joint_layout(t, operands[0], operands[1], NO_REGISTER) && t->head.loops >= LOOPS_ROWS;
-    if (!varies && !shifts && (divides || !listed)) {
+    const bool lists = fgi_joint_layout(t, operands[0], operands[1], NO_REGISTER) ||
+                       (t->row_facts && t->row_facts[value].spread == SPREAD_VARYING);
+    for (int i = 0; i < 2 && lists && !varies; i++) {
+        operands[i] = listed(t, at->arguments[i]);
+    }
+    /* A list is worth vectors, unless it is divided. */
+    const bool has_rows = fgi_joint_layout(t, operands[0], operands[1], NO_REGISTER);
+    if (!varies && (!has_rows || (divides && !shifts))) {
         return index_operation(t, ops[at->code].scalar, operands[0], operands[1]);
     }
     const int width = varies ? index_width(t) : 8;
@@ -98,7 +124,7 @@ static int arithmetic(Translator *t, int value) {
     }
     const int result =
         fgi_block_apply(t, handler, CLASS_UNSIGNED, operands[0], operands[1], NO_REGISTER);
-    return varies ? fgi_block_in_full(t, result, fgi_slot(t, result)->layout | HAS_COLUMNS)
+    return varies ? fgi_block_in_full(t, result, fgi_layout_of(t, result) | HAS_COLUMNS)
                   : result;
 }
 
@@ -135,15 +161,31 @@ static bool is_contiguous(Translator *t, const Instruction *access) {
 static Draft by_rows(Translator *t, BlockCode code, const Instruction *at, int other) {
     const bool tile = fgi_is_tile(t->kernel->pointers.items[at->pointer].location);
     const int start = tile ? NO_REGISTER : argument(t, at, 0);
-    const int layout = tile ? POINTS : fgi_joint_layout(t, start, other, NO_REGISTER) | HAS_COLUMNS;
-    Draft draft = fgi_draft(code, layout, fgi_width(at->dtype), start, other, NO_REGISTER);
+    const int step = tile ? NO_REGISTER : row_step(t, at->arguments[0]);
+    const int layout = tile || step != NO_REGISTER
+                           ? POINTS
+                           : fgi_joint_layout(t, start, other, NO_REGISTER) | HAS_COLUMNS;
+    Draft draft = fgi_draft(code, layout, fgi_width(at->dtype), start, other, step);
     fgi_set_pointer(t, &draft.op, at->pointer);
     return draft;
+}
+
+/* Whether an access takes one element for each row, and those are neighbours. */
+static bool is_list(Translator *t, const Instruction *access) {
+    const int offset = access->arguments[0];
+    return !is_contiguous(t, access) && t->facts[offset].spread == SPREAD_UNIFORM &&
+           row_step(t, offset) != NO_REGISTER && t->row_facts[offset].spread == SPREAD_UNIT;
 }
 
 static int load(Translator *t, int value) {
     const Instruction *at = instruction(t, value);
     const int guard = argument(t, at, 1);
+    if (guard == NO_REGISTER && is_list(t, at)) {
+        Draft list = fgi_draft(BLOCK_LOAD, HAS_ROWS, fgi_width(at->dtype), argument(t, at, 0),
+                               NO_REGISTER, NO_REGISTER);
+        fgi_set_pointer(t, &list.op, at->pointer);
+        return fgi_add_draft(t, list, ONCE_A_CALL);
+    }
     if (!is_contiguous(t, at)) {
         return fgi_add_draft(t, by_offsets(t, BLOCK_GATHER, at, guard), ONCE_A_CALL);
     }
@@ -170,7 +212,7 @@ static Draft check(Translator *t, int value) {
     }
     faults = fgi_block_resize(t, faults, CLASS_SIGNED, 1);
     const Instruction *found = instruction(t, instruction(t, at->arguments[0])->arguments[0]);
-    const int layout = fgi_slot(t, faults)->layout;
+    const int layout = fgi_layout_of(t, faults);
     const int wanted = fgi_spread_for(t, wanted_positions(t, found), layout);
     Draft draft = fgi_draft(BLOCK_CHECK, layout, 1, faults, wanted, argument(t, at, 2));
     draft.op.bits = at->bits;
@@ -192,6 +234,7 @@ Draft fgi_draft_sink(Translator *t, int value) {
     elements = bits ? fgi_block_resize(t, elements, CLASS_SIGNED, 1) : elements;
     Draft draft = by_rows(t, bits ? BLOCK_STORE_BITS : BLOCK_STORE, at, elements);
     draft.operands[1] = fgi_spread_for(t, elements, draft.op.layout);
+    draft.operands[0] = bits ? listed(t, at->arguments[0]) : draft.operands[0];
     if (t->schedule->streaming && at->large && !t->kernel->pointers.items[at->pointer].bytes_read) {
         draft.op.flags |= MAY_STREAM;
     }

@@ -32,50 +32,20 @@ static char *memory_of(const Machine *in, const BlockOp *op) {
 }
 
 /* The rows of a block mostly have the same quotient as the row before. */
-static void divide(uint64_t *to, const uint64_t *from, int64_t count, uint64_t divisor,
-                   bool remainders) {
-    uint64_t quotient = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const uint64_t least = quotient * divisor;
-        if ((from[i] < least || from[i] - least >= divisor) && divisor) {
-            quotient = (from[i] | divisor) >> 32 ? from[i] / divisor
-                                                 : (uint32_t)from[i] / (uint32_t)divisor;
-        }
-        to[i] = remainders ? from[i] - quotient * divisor : quotient;
-    }
-}
-
-#define EACH_INDEX(value)                                                                          \
-    for (int64_t i = 0; i < count; i++, left += a.step, right += b.step) {                         \
-        const uint64_t x = *left, y = *right;                                                      \
-        to[i] = (value);                                                                           \
-    }                                                                                              \
-    break
-
-void fgi_compute_indices(Machine *in, const BlockOp *op) {
-    const View a = operand(in, op, 0);
-    const View b = operand(in, op, 1);
-    const uint64_t *left = (const uint64_t *)a.first;
-    const uint64_t *right = (const uint64_t *)b.first;
-    const int64_t count = in->extents[op->layout].columns;
+void fgi_divide_list(Machine *in, const BlockOp *op) {
+    const uint64_t *from = (const uint64_t *)operand(in, op, 0).first;
+    const uint64_t divisor = element_of(operand(in, op, 1), 8, 0, 0);
+    const int64_t count = in->extents[HAS_ROWS].columns;
+    const bool remainders = op->function == INDEX_MOD;
     uint64_t *to = (uint64_t *)(in->registers[op->result] = fgi_result_of(in, op)).first;
-    switch ((IndexOp)op->function) {
-    case INDEX_ADD:
-        EACH_INDEX(x + y);
-    case INDEX_SUB:
-        EACH_INDEX(x - y);
-    case INDEX_MUL:
-        EACH_INDEX((x) * (y));
-    case INDEX_DIV:
-    case INDEX_MOD:
-        divide(to, left, count, *right, op->function == INDEX_MOD);
-        break;
-    case INDEX_MIN:
-        EACH_INDEX(x < y ? x : y);
-    case INDEX_LESS:
-        EACH_INDEX(x < y ? UINT64_MAX : 0);
-    case INDEX_AND:
-        EACH_INDEX((x) & (y));
+    uint64_t quotient = 0;
+    uint64_t least = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (from[i] < least || from[i] - least >= divisor) {
+            quotient = fgi_block_quotient(from[i], divisor);
+            least = quotient * divisor;
+        }
+        to[i] = remainders ? from[i] - least : quotient;
     }
 }
 

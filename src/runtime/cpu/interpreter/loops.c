@@ -32,7 +32,7 @@ static int64_t padded(const Machine *in, int64_t columns) {
 
 static void set_columns(Machine *in, int64_t left, int64_t count) {
     in->left = left;
-    in->positions[INNER][0] = (uint64_t)left;
+    in->positions[INNER] = (uint64_t)left;
     in->extents[HAS_COLUMNS].columns = in->extents[POINTS].columns = in->stretch.columns = count;
     in->extents[POINTS].pitch = padded(in, count);
 }
@@ -43,40 +43,18 @@ static int64_t rows_that_fit(const Machine *in, int64_t columns) {
         1, fgi_min(program->most_rows, program->most_points / padded(in, fgi_max(columns, 1))));
 }
 
-/* Gives the axes up to `last` the digits of so many positions. */
-static void set_positions(Machine *in, int last, int64_t first, int64_t count) {
-    const int highest = in->program->first_axis;
-    for (int axis = last; axis > highest; axis--) {
-        in->positions[axis][0] = (uint64_t)(first % end_of(in, axis));
-        first /= end_of(in, axis);
+/* Gives the axes up to `last` the digits of a position. */
+static void set_positions(Machine *in, int last, int64_t position) {
+    for (; last > in->program->first_axis; last--) {
+        in->positions[last] = (uint64_t)(position % end_of(in, last));
+        position /= end_of(in, last);
     }
-    in->positions[fgi_min(highest, last)][0] = (uint64_t)first;
-    for (int64_t row = 1; row < count;) {
-        const bool wraps = last > highest;
-        const uint64_t next = in->positions[last][row - 1] + 1;
-        const int64_t even =
-            wraps ? fgi_min(count - row, end_of(in, last) - (int64_t)next) : count - row;
-        const int64_t rows = fgi_max(even, 1);
-        uint64_t carry = even == 0;
-        for (int64_t i = 0; i < rows; i++) {
-            in->positions[last][row + i] = even ? next + (uint64_t)i : 0;
-        }
-        for (int axis = last - 1; axis >= highest; axis--) {
-            const uint64_t digit = in->positions[axis][row - 1] + carry;
-            carry = axis > highest && digit == (uint64_t)end_of(in, axis);
-            for (int64_t i = 0; i < rows; i++) {
-                in->positions[axis][row + i] = carry ? 0 : digit;
-            }
-        }
-        row += rows;
-    }
+    in->positions[last] = (uint64_t)position;
 }
 
 static void set_middle(Machine *in, int64_t top, int64_t count) {
     set_rows(in, top, count);
-    for (int64_t row = 0; row < count; row++) {
-        in->positions[MIDDLE][row] = (uint64_t)(top + row);
-    }
+    in->positions[MIDDLE] = (uint64_t)top;
 }
 
 /* ---- Along rows ---- */
@@ -129,19 +107,17 @@ static int64_t whole_rows_that_fit(const Machine *in) {
     return program->ragged || halves ? 1 : rows_that_fit(in, end_of(in, INNER));
 }
 
+/* A block ends where an axis before the rows' own moves on. */
 static void run_rows(Machine *in, Range rows) {
     const int64_t most = whole_rows_that_fit(in);
-    /* Rows are likely to lie evenly in memory until the axis before theirs moves on. */
-    const bool grouped =
-        !in->frame && in->program->first_axis < MIDDLE && 2 * end_of(in, MIDDLE) >= most;
     for (int64_t top = rows.start, count = 0; top < rows.end; top += count) {
         count = fgi_min(most, rows.end - top);
-        count = grouped ? fgi_min(count, end_of(in, MIDDLE) - top % end_of(in, MIDDLE)) : count;
-        if (in->frame) {
+        if (in->frame || in->program->first_axis >= MIDDLE) {
             set_middle(in, top, count);
         } else {
+            set_positions(in, MIDDLE, top);
+            count = fgi_min(count, end_of(in, MIDDLE) - (int64_t)in->positions[MIDDLE]);
             set_rows(in, top, count);
-            set_positions(in, MIDDLE, top, count);
         }
         take_whole_rows(in);
     }
@@ -152,7 +128,6 @@ static void run_flat(Machine *in, Range blocks) {
     const int64_t stop = blocks.end * program->span;
     const int64_t end = end_of(in, INNER);
     const int64_t slack = program->overlaps ? program->lanes - 1 : 0;
-    in->positions[MIDDLE][0] = 0;
     fgi_run_section(in, fgi_section(0, PART_ROWS));
     sweep(in, 0, (Range){blocks.start * program->span, stop + slack < end ? stop : end});
 }
@@ -167,7 +142,7 @@ static Range span_of(const Machine *in, int64_t block) {
 }
 
 static void run_span(Machine *in, int64_t block) {
-    set_positions(in, MIDDLE, block / span_count(in), 1);
+    set_positions(in, MIDDLE, block / span_count(in));
     fgi_run_section(in, fgi_section(0, PART_ROWS));
     sweep(in, 0, span_of(in, block));
 }
@@ -182,7 +157,7 @@ static void run_rectangle(Machine *in, Range rows, Range columns) {
 }
 
 static void set_outer(Machine *in, int64_t outer) {
-    set_positions(in, MIDDLE - 1, outer, 1);
+    set_positions(in, MIDDLE - 1, outer);
     fgi_run_section(in, SECTION_SETUP);
 }
 
@@ -215,7 +190,7 @@ static void reduce_down(Machine *in, int pass, int64_t height) {
         for (int64_t done = 0; done < count; done += most) {
             set_middle(in, start + done, fgi_min(most, count - done));
             for (int64_t row = 0; order.halves && row < in->extents[POINTS].rows; row++) {
-                in->positions[MIDDLE][row] =
+                in->shuffled_rows[row] =
                     (uint64_t)(start + (done + row) / 2 + (done + row) % 2 * end);
             }
             fgi_run_section(in, fgi_section(pass, PART_POINTS));
@@ -264,7 +239,7 @@ static void run_stage(Machine *in) {
     const Range rows = {frame[FRAME_TOP], frame[FRAME_BOTTOM]};
     const Range columns = {frame[FRAME_LEFT], frame[FRAME_RIGHT]};
     in->tile_top = rows.start;
-    in->positions[MIDDLE - 1][0] = (uint64_t)frame[FRAME_BATCH];
+    in->positions[MIDDLE - 1] = (uint64_t)frame[FRAME_BATCH];
     fgi_run_section(in, SECTION_SETUP);
     switch (in->program->loops) {
     case LOOPS_STAGE_ROWS:
@@ -283,10 +258,7 @@ static void run_stage(Machine *in) {
 
 static void run_kernel(Machine *in, Range blocks) {
     const BlockLoops loops = in->program->loops;
-    /* The axes' ends are needed to find any block but the first. */
-    for (int axis = 0; axis < MIDDLE; axis++) {
-        in->positions[axis][0] = 0;
-    }
+    /* This gives the axes' ends, which are needed to find a block. */
     fgi_run_section(in, SECTION_SETUP);
     if (loops == LOOPS_FLAT || loops == LOOPS_ROWS) {
         (loops == LOOPS_FLAT ? run_flat : run_rows)(in, blocks);
@@ -338,10 +310,12 @@ static void interpret(const uint64_t *words, const uint64_t *frame, Range blocks
     in.extents[HAS_ROWS] = in.extents[HAS_COLUMNS] = in.extents[POINTS] = (Extent){1, 1, 0, 1};
     in.stretch = (RowStretch){.overlaps = program->overlaps};
     choose_handlers(&in);
-    const int last_outer = program->loops <= LOOPS_ROWS ? -1 : MIDDLE - 1;
     for (int axis = 0; axis < BLOCK_AXES; axis++) {
-        in.registers[axis] =
-            (View){(char *)in.positions[axis], 0, axis > last_outer && axis < INNER};
+        in.positions[axis] = 0;
+        in.registers[axis] = (View){(char *)&in.positions[axis], 0, 0};
+    }
+    if (program->loops == LOOPS_COLUMNS && program->orders[0].halves) {
+        in.registers[MIDDLE] = (View){(char *)in.shuffled_rows, 0, 1};
     }
     if (frame) {
         run_stage(&in);

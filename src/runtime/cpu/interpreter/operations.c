@@ -28,25 +28,24 @@ static View in_frame(const Machine *in, const BlockOp *op) {
     return (View){(char *)(uintptr_t)(tile[0] + (uint64_t)offset), pitch, 1};
 }
 
-static Run run_from(const Machine *in, const BlockOp *op, int64_t row, const View *guards) {
+static inline Run run_from(const Machine *in, const BlockOp *op, int64_t row, const View *guards) {
     const int64_t rows = in->extents[op->layout].rows - row;
     if (op->flags & IN_FRAME) {
         return (Run){in_frame(in, op), rows, false};
     }
     const View *starts = &in->registers[op->operands[0]];
-    const uint64_t first = of_row(starts, row);
-    const uint64_t step = rows > 1 ? of_row(starts, row + 1) - first : 0;
     const uint64_t guard = guards ? of_row(guards, row) : 1;
-    /* Mostly all the rows are even, which a loop without branches finds soonest. */
-    uint64_t differences = guards != NULL;
-    if (starts->step) {
-        const uint64_t *list = (const uint64_t *)starts->first + row;
-        for (int64_t i = 2; i < rows; i++) {
-            differences |= (list[i] - list[i - 1]) ^ step;
-        }
+    uint64_t first = of_row(starts, row);
+    uint64_t step = 0;
+    if (op->operands[2] != NO_REGISTER) {
+        step = of_row(&in->registers[op->operands[2]], 0);
+        first += (uint64_t)row * step;
+    } else if (rows > 1) {
+        step = of_row(starts, row + 1) - first;
     }
-    int64_t count = differences ? 1 : rows;
-    while (count < rows && of_row(starts, row + count) == first + (uint64_t)count * step &&
+    int64_t count = starts->step || (guards && guards->step) ? 1 : rows;
+    while (count < rows &&
+           (!starts->step || of_row(starts, row + count) == first + (uint64_t)count * step) &&
            (!guards || of_row(guards, row + count) == guard)) {
         count++;
     }
@@ -200,6 +199,24 @@ static void set_number(Machine *in, const BlockOp *op, uint64_t bits) {
     in->handlers[op->width]->spread(&result, &(View){(char *)&bits, 0, 0}, NULL, NULL, 1, 1);
 }
 
+static uint64_t index_of(IndexOp op, uint64_t x, uint64_t y) {
+    return op == INDEX_ADD    ? x + y
+           : op == INDEX_MUL  ? x * y
+           : op == INDEX_SUB  ? x - y
+           : op == INDEX_DIV  ? fgi_block_quotient(x, y)
+           : op == INDEX_MOD  ? x - fgi_block_quotient(x, y) * y
+           : op == INDEX_MIN  ? (x < y ? x : y)
+           : op == INDEX_LESS ? -(uint64_t)(x < y)
+                              : x & y;
+}
+
+static void compute_index(Machine *in, const BlockOp *op) {
+    uint64_t *result = (uint64_t *)(in->scratch + op->place);
+    *result = index_of(op->function, of_row(&in->registers[op->operands[0]], 0),
+                       of_row(&in->registers[op->operands[1]], 0));
+    in->registers[op->result] = (View){(char *)result, 0, 0};
+}
+
 static void fold_rows(Machine *in, const BlockOp *op) {
     RowStretch *stretch = &in->stretch;
     const bool ordered = op->element_class == CLASS_FLOAT && op->function <= FOLD_MUL;
@@ -243,7 +260,10 @@ static void run_op(Machine *in, const BlockOp *op) {
         set_number(in, op, in->words[op->word]);
         break;
     case BLOCK_INDEX:
-        fgi_compute_indices(in, op);
+        compute_index(in, op);
+        break;
+    case BLOCK_DIVIDE:
+        fgi_divide_list(in, op);
         break;
     case BLOCK_POSITION:
         fgi_find_positions(in, op);

@@ -24,10 +24,11 @@ typedef struct Machine {
     /* The block in hand. */
     int64_t top;
     int64_t left;
-    Extent extents[LAYOUT_COUNT];
-    bool aims_far;      /* the next result goes past the caches */
-    RowStretch stretch; /* its place in the order of a sum along rows */
-    uint64_t positions[BLOCK_AXES][MOST_BLOCK_ROWS];
+    Extent extents[IS_SPREAD]; /* by layout */
+    bool aims_far;                  /* the next result goes past the caches */
+    RowStretch stretch;             /* its place in the order of a sum along rows */
+    uint64_t positions[BLOCK_AXES]; /* of its first point */
+    uint64_t shuffled_rows[MOST_BLOCK_ROWS];
 
     /* The tile around it, and the columns of a stage's tile that a probe has seen. */
     int64_t tile_top, tile_bottom, tile_left;
@@ -48,9 +49,14 @@ static inline View fgi_result_of(const Machine *in, const BlockOp *op) {
                : (View){in->scratch + op->place, extent->pitch * op->width, extent->step};
 }
 
+/* Most processors divide 32 bits much sooner. */
+static inline uint64_t fgi_block_quotient(uint64_t a, uint64_t b) {
+    return b == 0 ? 0 : (a | b) >> 32 ? a / b : (uint32_t)a / (uint32_t)b;
+}
+
 /* ---- Operations that go an element at a time (elements.c) ---- */
 
-void fgi_compute_indices(Machine *in, const BlockOp *op);
+void fgi_divide_list(Machine *in, const BlockOp *op);
 void fgi_find_positions(Machine *in, const BlockOp *op);
 void fgi_gather_block(Machine *in, const BlockOp *op);
 void fgi_scatter_block(Machine *in, const BlockOp *op);
