@@ -20,6 +20,7 @@ typedef enum Handler {
     HANDLER_COPY,
     HANDLER_EXP_OF_NONPOSITIVE,
     HANDLER_THROUGH_BF16,
+    HANDLER_WEIGH, /* (strip, weights, list): adds each row times its factor, with one rounding */
     /* Casts from the narrower type, and to it. */
     HANDLER_FROM_I8,
     HANDLER_FROM_U8,

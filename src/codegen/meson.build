@@ -18,7 +18,7 @@ sources += files(
   'verify.c',
   'cpu/accesses.c',
   'cpu/backend.c',
-  'cpu/blocks/chains.c',
+  'cpu/blocks/links.c',
   'cpu/blocks/operations.c',
   'cpu/blocks/registers.c',
   'cpu/blocks/sections.c',

@@ -46,6 +46,9 @@ foreach name, sources : conformance_sources
   device_tests += {'name': name, 'program': executable('test_' + name, sources, dependencies: support_dep)}
 endforeach
 
+interpreter_program = executable('test_interpreter', random_sources, 'test_interpreter.c', dependencies: support_dep)
+device_tests += {'name': 'interpreter', 'program': interpreter_program, 'places': ['cpu']}
+
 large_program = executable('test_large', 'test_large.c', dependencies: support_dep)
 device_tests += {'name': 'large', 'program': large_program, 'places': ['cpu'], 'suites': ['large']}
 device_tests += {'name': 'large', 'program': large_program, 'places': ['gpu'], 'suites': ['large', 'gpu']}

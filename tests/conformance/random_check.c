@@ -39,6 +39,18 @@ void check_every_mode(Script *script) {
     check_mode(script, FUSED);
 }
 
+void expect_interpreter_agrees(Script *script) {
+    const char *settings = script->settings;
+    script->settings = text_of("%s compile=wait", settings ? settings : "");
+    const Arrays compiled = run_script(device(), script, FUSED).results;
+    script->settings = text_of("%s compile=never", settings ? settings : "");
+    const Arrays interpreted = run_script(device(), script, FUSED).results;
+    script->settings = settings;
+    for (int i = 0; i < compiled.count; i++) {
+        expect_same(&interpreted.items[i], &compiled.items[i]);
+    }
+}
+
 /* ---- Graphs whose sums are not outputs ---- */
 
 static double largest_finite(const Array *array) {

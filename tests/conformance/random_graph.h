@@ -32,6 +32,8 @@ Script *seeded_script(const char *text, uint64_t seed);
 /* Judges a random graph against the reference, in one mode or in all (random_check.c). */
 void check_mode(const Script *script, Mode mode);
 void check_every_mode(Script *script);
+/* The fused graph has the same bits compiled and interpreted. */
+void expect_interpreter_agrees(Script *script);
 /* Holds results to a tolerance that suits a graph of f64, or one of whole numbers. */
 void expect_close_as_a_whole(Arrays got, Arrays wanted);
 

@@ -52,6 +52,9 @@ static void check(void **state) {
     } else {
         (has_layers(script->text) ? check_layers : check_every_mode)(script);
     }
+    if (!simulator()) {
+        expect_interpreter_agrees(script);
+    }
 }
 
 static void print(void **state) {

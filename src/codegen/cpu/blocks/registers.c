@@ -6,7 +6,10 @@
 enum {
     /* What the values of a block should fit in: most of the first cache. */
     POINT_BYTES = 20 << 10,
-    ROW_BYTES = 16 << 10,
+    /* But blocks of fewer points than this cost more in steps than they save in misses. */
+    ENOUGH_POINTS = 512,
+    MOST_POINT_BYTES = 64 << 10,
+    ROW_BYTES = 24 << 10,
     FOLD_BYTES = 5 * WIDEST_VECTOR
 };
 
@@ -107,7 +110,9 @@ static void choose_block(Allocator *a) {
     head->most_points = MOST_BLOCK_POINTS;
     head->most_rows = head->loops < LOOPS_ROWS ? 1 : MOST_BLOCK_ROWS;
     const int fewest = head->loops == LOOPS_TILES ? head->span : WIDEST_VECTOR;
-    while (head->most_points > fewest && bytes_with(a, true) > POINT_BYTES) {
+    while (head->most_points > fewest &&
+           bytes_with(a, true) >
+               (head->most_points > ENOUGH_POINTS ? POINT_BYTES : MOST_POINT_BYTES)) {
         head->most_points /= 2;
     }
     while (head->most_rows > 1 && bytes_with(a, false) > ROW_BYTES) {

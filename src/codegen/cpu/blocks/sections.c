@@ -14,13 +14,26 @@ static void append(Translator *t, Draft draft) {
 
 /* ---- Sinks ---- */
 
+/* One store could change the memory that another takes its elements from. */
+static void copy_stored_loads(Translator *t, const Drafts *sinks) {
+    Drafts *section = &t->sections[t->section];
+    for (int i = 0; i < sinks->count && sinks->count > 1; i++) {
+        for (int j = 0; j < section->count; j++) {
+            const int result = section->items[j].result;
+            if (result == sinks->items[i].operands[0] || result == sinks->items[i].operands[1]) {
+                section->items[j].op.flags &= (uint8_t)~MAY_LEND;
+            }
+        }
+    }
+}
+
 /* Only a chain writes past the caches, and its result must not be read again. */
 static bool may_stream(const Translator *t, const Drafts *sinks, const Draft *last) {
     int uses = 0;
     for (int i = 0; i < sinks->count; i++) {
         uses += sinks->items[i].operands[1] == last->result;
     }
-    return uses == 1 && fgi_is_chained(last) && t->section != SECTION_RESULTS;
+    return uses == 1 && fgi_is_linked(last) && t->section != SECTION_RESULTS;
 }
 
 /* The operation before the stores may write straight to memory, as nothing is loaded after it. */
@@ -60,6 +73,7 @@ static void add_sinks(Translator *t, int pass) {
             FGI_PUSH(t->arena, sinks, draft);
         }
     }
+    copy_stored_loads(t, &sinks);
     aim_last(t, &sinks);
     for (int i = 0; i < sinks.count; i++) {
         append(t, sinks.items[i]);
@@ -120,9 +134,11 @@ static int fold_columns(Translator *t, const Instruction *reduction, int pass, i
     const int start = identity(t, reduction, fgi_slot(t, terms)->width);
     const int total = new_strip(t, start, fgi_section(pass, PART_BEGIN));
     const int run = new_strip(t, start, fgi_section(pass, PART_OPEN_RUN));
-    Draft step = factors == NO_REGISTER
-                     ? fgi_draft_apply(t, handler, kind, run, terms, NO_REGISTER)
-                     : fgi_draft_apply(t, HANDLER_FMA, kind, factors, terms, run);
+    Draft step = fgi_draft_apply(t, handler, kind, run, terms, NO_REGISTER);
+    if (factors != NO_REGISTER) {
+        step.op.function = HANDLER_WEIGH;
+        step.operands[2] = factors;
+    }
     step.op.layout = POINTS;
     update_strip(t, t->section, run, step);
     update_strip(t, fgi_section(pass, PART_CLOSE_RUN), total,
@@ -208,6 +224,11 @@ static void multiply_row(Translator *t, const Target *target) {
         terms = fgi_block_primitive(t, OP_MUL, store->dtype, factors, terms, NO_REGISTER);
         factors = NO_REGISTER;
     }
+    /* The handler fetches the weights that it reads where they lie. */
+    Drafts *points = &t->sections[t->section];
+    if (factors != NO_REGISTER && points->items[points->count - 1].op.code == BLOCK_LOAD) {
+        points->items[points->count - 1].op.flags &= (uint8_t)~FETCHES_AHEAD;
+    }
     const int totals = fold_columns(t, &sum, 0, terms, factors);
     Draft results = fgi_draft(BLOCK_STORE, HAS_COLUMNS, width, NO_REGISTER, totals, NO_REGISTER);
     fgi_set_pointer(t, &results.op, store->pointer);
@@ -263,7 +284,6 @@ static void add_axes(Translator *t) {
 static void number_words(Translator *t) {
     const Kernel *kernel = t->kernel;
     int word = 0;
-    int stores = 0;
     for (int i = 0; i < kernel->pointers.count; i++) {
         t->pointer_words[i] = word;
         word += !fgi_is_tile(kernel->pointers.items[i].location);
@@ -272,19 +292,6 @@ static void number_words(Translator *t) {
         t->known[value] = NO_REGISTER;
         t->words[value] = word;
         word += instruction(t, value)->dynamic;
-        stores += instruction(t, value)->code == CODE_STORE;
-    }
-    for (int value = 0; value < kernel->code.count && stores > 1; value++) {
-        int stored = instruction(t, value)->code == CODE_STORE ? instruction(t, value)->arguments[1]
-                                                               : NO_VALUE;
-        /* A cast between integers of one width gives its operand itself. */
-        while (stored != NO_VALUE && instruction(t, stored)->code == CODE_COMPUTE &&
-               instruction(t, stored)->op == OP_CAST) {
-            stored = instruction(t, stored)->arguments[0];
-        }
-        if (stored != NO_VALUE) {
-            t->copied[stored] = true;
-        }
     }
 }
 
@@ -310,8 +317,7 @@ const BlockProgram *fgi_cpu_block_program(Arena *arena, Arena *scratch, const Ro
                       .words = FGI_NEW(scratch, int, count),
                       .pointer_words = FGI_NEW(scratch, int, kernel->pointers.count),
                       .known = FGI_NEW(scratch, int, count),
-                      .homes = FGI_NEW(scratch, Draft, count),
-                      .copied = FGI_NEW(scratch, bool, count)};
+                      .homes = FGI_NEW(scratch, Draft, count)};
     for (int pass = 0; pass < t->head.pass_count; pass++) {
         t->head.orders[pass] = schedule->orders[pass];
     }
@@ -336,6 +342,6 @@ const BlockProgram *fgi_cpu_block_program(Arena *arena, Arena *scratch, const Ro
     } else {
         add_sinks(t, -1);
     }
-    fgi_join_chains(t);
+    fgi_join_links(t);
     return fgi_finish_program(arena, t);
 }

@@ -43,7 +43,6 @@ typedef struct Translator {
     Draft *homes;
     const bool *kept;    /* NULL, or for each instruction: it waits for a later pass */
     int64_t longest_row; /* that it waits in */
-    bool *copied;        /* for each load: it is stored as it is, after other stores */
     FGI_LIST(Slot) slots;
     Drafts sections[SECTION_COUNT];
     int section; /* in hand */
@@ -102,9 +101,9 @@ int fgi_block_indices(Translator *t, int value);
 Draft fgi_draft_sink(Translator *t, int value);
 void fgi_set_pointer(const Translator *t, BlockOp *op, int pointer);
 
-/* chains.c */
-void fgi_join_chains(Translator *t);
-bool fgi_is_chained(const Draft *draft);
+/* links.c */
+void fgi_join_links(Translator *t);
+bool fgi_is_linked(const Draft *draft);
 /* Gives registers and places, and copies the program into `arena` (registers.c). */
 const BlockProgram *fgi_finish_program(Arena *arena, Translator *t);
 

@@ -41,8 +41,8 @@ static int step_of(Translator *t, LaneFacts facts) {
 /* If an index is held as its value in the top row, the step from row to row; else NO_REGISTER. */
 static int row_step(Translator *t, int value) {
     const int start = fgi_block_value(t, value);
-    const bool moves = t->row_facts && !fgi_layout_of(t, start) &&
-                       t->row_facts[value].spread != SPREAD_UNIFORM;
+    const bool moves =
+        t->row_facts && !fgi_layout_of(t, start) && t->row_facts[value].spread != SPREAD_UNIFORM;
     return moves ? step_of(t, t->row_facts[value]) : NO_REGISTER;
 }
 
@@ -63,9 +63,8 @@ int fgi_block_indices(Translator *t, int value) {
     }
     const int layout = fgi_layout_of(t, start) | HAS_COLUMNS;
     const int step = step_of(t, t->facts[value]);
-    return fgi_add_draft(
-        t, fgi_draft(BLOCK_RAMP, layout, index_width(t), start, step, NO_REGISTER),
-        ONCE_A_CALL);
+    return fgi_add_draft(t, fgi_draft(BLOCK_RAMP, layout, index_width(t), start, step, NO_REGISTER),
+                         ONCE_A_CALL);
 }
 
 /* The integers that a position is found from, in 64 bits. */
@@ -76,8 +75,8 @@ static int wanted_positions(Translator *t, const Instruction *position) {
 
 static int position(Translator *t, const Instruction *at) {
     const int wanted = wanted_positions(t, at);
-    Draft draft = fgi_draft(BLOCK_POSITION, fgi_layout_of(t, wanted), 8, wanted,
-                            argument(t, at, 1), NO_REGISTER);
+    Draft draft = fgi_draft(BLOCK_POSITION, fgi_layout_of(t, wanted), 8, wanted, argument(t, at, 1),
+                            NO_REGISTER);
     draft.op.element_class = (uint8_t)fgi_element_class(instruction(t, at->arguments[0])->dtype);
     const int found = fgi_add_draft(t, draft, ONCE_A_CALL);
     return has_columns(t, found) ? fgi_block_resize(t, found, CLASS_UNSIGNED, index_width(t))
@@ -124,8 +123,7 @@ static int arithmetic(Translator *t, int value) {
     }
     const int result =
         fgi_block_apply(t, handler, CLASS_UNSIGNED, operands[0], operands[1], NO_REGISTER);
-    return varies ? fgi_block_in_full(t, result, fgi_layout_of(t, result) | HAS_COLUMNS)
-                  : result;
+    return varies ? fgi_block_in_full(t, result, fgi_layout_of(t, result) | HAS_COLUMNS) : result;
 }
 
 /* ---- Memory ---- */
@@ -197,8 +195,8 @@ static int load(Translator *t, int value) {
     const bool from_afar = t->kernel->is_stage ? t->kernel->pointers.items[at->pointer].in_panels
                                                : t->schedule->streaming && at->large;
     const bool first_pass = t->section == fgi_section(0, PART_POINTS);
-    draft.op.flags |= (t->copied[value] ? 0 : MAY_LEND) |
-                      (from_afar && first_pass && t->head.loops != LOOPS_TILES ? FETCHES_AHEAD : 0);
+    draft.op.flags |=
+        MAY_LEND | (from_afar && first_pass && t->head.loops != LOOPS_TILES ? FETCHES_AHEAD : 0);
     return fgi_add_draft(t, draft, EACH_BLOCK);
 }
 
@@ -255,9 +253,23 @@ static int number(Translator *t, int value) {
     return at->dtype == FG_BOOL ? fgi_block_cast(t, word, FG_U8, FG_BOOL) : word;
 }
 
+/* Whether it selects between a load and the zeros that the load's own guard gives. */
+static bool is_padded_load(const Translator *t, const Instruction *at) {
+    if (at->code != CODE_SELECT) {
+        return false;
+    }
+    const Instruction *inside = instruction(t, at->arguments[1]);
+    const Instruction *outside = instruction(t, at->arguments[2]);
+    return inside->code == CODE_LOAD && inside->arguments[1] == at->arguments[0] &&
+           outside->code == CODE_LITERAL && !outside->dynamic && outside->bits == 0;
+}
+
 static int compute(Translator *t, const Instruction *at) {
     const Op op = at->code == CODE_SELECT ? OP_WHERE : at->op;
     const fg_dtype dtype = instruction(t, at->arguments[op == OP_WHERE])->dtype;
+    if (is_padded_load(t, at)) {
+        return argument(t, at, 1);
+    }
     const int unrounded = fgi_cpu_before_bf16(t->kernel, at);
     if (unrounded != NO_VALUE && !(t->kept && t->kept[at->arguments[0]])) {
         return fgi_block_apply(t, HANDLER_THROUGH_BF16, CLASS_FLOAT, fgi_block_value(t, unrounded),

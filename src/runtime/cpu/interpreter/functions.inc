@@ -143,6 +143,54 @@ OF_TWO(maximum)
 OF_TWO(minimum)
 TERNARY(fma_float, Floats, FLOAT(fma)(x, y, z))
 
+/* A core reads several pages at once faster than one. So for each line of four pages, this fetches
+ * one of the next four, which take turns. */
+INLINE void fetch_onward(const char *line) {
+    enum { LINE = 64, PAGE = 4096, PAGES = 4 };
+    const uintptr_t within = (uintptr_t)line % (PAGES * PAGE);
+    const uintptr_t turn = within / LINE;
+    __builtin_prefetch((const void *)((uintptr_t)line - within + (PAGES + turn % PAGES) * PAGE +
+                                      turn / PAGES * LINE),
+                       0, 2);
+}
+
+INLINE void weigh_vectors(char *strip, const char *weights, int64_t pitch, const void *factors,
+                          int64_t rows, int count) {
+    Floats sums[4];
+    UNROLLED(i, count) {
+        sums[i] = fg_load(Floats, strip + i * sizeof(Floats));
+    }
+    for (int64_t row = 0; row < rows; row++, weights += pitch) {
+        const Floats factor = fg_splat(Floats, ((const fg_lane_type(Floats) *)factors)[row]);
+        UNROLLED(i, count) {
+            if (i * sizeof(Floats) % 64 == 0) {
+                fetch_onward(weights + i * sizeof(Floats));
+            }
+            sums[i] = FLOAT(fma)(factor, fg_load(Floats, weights + i * sizeof(Floats)), sums[i]);
+        }
+    }
+    UNROLLED(i, count) {
+        fg_store(Floats, strip + i * sizeof(Floats), sums[i]);
+    }
+}
+
+HANDLER(weigh_float) {
+    for (int64_t at = 0; at < columns;) {
+        char *strip = result->first + at * LANE_BYTES;
+        const char *weights = b->first + at * LANE_BYTES;
+        if (columns - at > 3 * LANES) {
+            weigh_vectors(strip, weights, b->pitch, c->first, rows, 4);
+            at += 4 * LANES;
+        } else if (columns - at > LANES) {
+            weigh_vectors(strip, weights, b->pitch, c->first, rows, 2);
+            at += 2 * LANES;
+        } else {
+            weigh_vectors(strip, weights, b->pitch, c->first, rows, 1);
+            at += LANES;
+        }
+    }
+}
+
 TO_INTEGER(i8, signed)
 TO_INTEGER(u8, unsigned)
 TO_INTEGER(i16, signed)

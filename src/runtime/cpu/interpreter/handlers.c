@@ -57,7 +57,7 @@ typedef vbool Signeds;
 #include "runtime/cpu/interpreter/moves.inc"
 
 #if LANE_BYTES == 4
-#include "runtime/cpu/interpreter/chain.inc"
+#include "runtime/cpu/interpreter/links.inc"
 #endif
 
 #define INTEGERS(function) function, function
@@ -129,6 +129,7 @@ const Handlers HANDLERS = {
             FLOATS(DIV, div),
             FLOATS(ATAN2, atan2),
             FLOATS(FMA, fma),
+            FLOATS(WEIGH, weigh),
             [HANDLER_FROM_I16] = {INTEGERS(from_i16)},
             [HANDLER_FROM_U16] = {INTEGERS(from_u16)},
             [HANDLER_TO_I16] = {INTEGERS(to_16_bits), float_to_i16},

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { SHORTEST_STREAM = 256, FETCH_DISTANCE = 4096 };
+enum { CACHE_LINE = 64, SHORTEST_STREAM = 1024, FETCH_DISTANCE = 4096 };
 
 /* ---- Contiguous accesses ---- */
 
@@ -104,8 +104,10 @@ static void load(Machine *in, const BlockOp *op) {
     in->registers[op->result] = result;
 }
 
+/* A short row must be whole cache lines. */
 static bool is_streamed(const Machine *in, const BlockOp *op) {
-    return op->flags & MAY_STREAM && in->extents[op->layout].columns * op->width >= SHORTEST_STREAM;
+    const int64_t bytes = in->extents[op->layout].columns * op->width;
+    return op->flags & MAY_STREAM && (bytes >= SHORTEST_STREAM || bytes % CACHE_LINE == 0);
 }
 
 static void aim(Machine *in, const BlockOp *op) {

@@ -43,7 +43,7 @@ static LinkCode link_of(const Draft *draft, int held) {
     return squares ? LINK_SQUARE : links[op.function][held];
 }
 
-bool fgi_is_chained(const Draft *draft) {
+bool fgi_is_linked(const Draft *draft) {
     return link_of(draft, 0) != LINK_END;
 }
 
@@ -155,7 +155,7 @@ static void share_fetches(Translator *t) {
     }
 }
 
-void fgi_join_chains(Translator *t) {
+void fgi_join_links(Translator *t) {
     int *uses = FGI_NEW(t->arena, int, t->slots.count);
     int *makers = FGI_NEW(t->arena, int, t->slots.count);
     for (int pass = 0; pass < t->head.pass_count; pass++) {
