@@ -139,7 +139,7 @@ static void share_fetches(Translator *t) {
     int total = 0;
     for (int round = 0; round < 2; round++) {
         int done = 0;
-        for (int pass = 0; pass < t->head.pass_count; pass++) {
+        for (int pass = 0; pass < t->head->pass_count; pass++) {
             const Drafts *section = &t->sections[fgi_section(pass, PART_POINTS)];
             for (int i = 0, given = done; i < section->count; i++) {
                 Draft *draft = &section->items[i];
@@ -158,7 +158,7 @@ static void share_fetches(Translator *t) {
 void fgi_join_links(Translator *t) {
     int *uses = FGI_NEW(t->arena, int, t->slots.count);
     int *makers = FGI_NEW(t->arena, int, t->slots.count);
-    for (int pass = 0; pass < t->head.pass_count; pass++) {
+    for (int pass = 0; pass < t->head->pass_count; pass++) {
         chain_section(t, &t->sections[fgi_section(pass, PART_POINTS)], uses, makers);
     }
     share_fetches(t);

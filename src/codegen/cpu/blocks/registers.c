@@ -94,13 +94,13 @@ static int64_t bytes_with(const Allocator *a, bool columns) {
         const Register *own = &a->registers.items[i];
         const bool counts =
             columns ? own->layout & HAS_COLUMNS : (own->layout & POINTS) == HAS_ROWS;
-        bytes += counts ? bytes_of(&a->t->head, own) : 0;
+        bytes += counts ? bytes_of(a->t->head, own) : 0;
     }
     return bytes;
 }
 
 static void choose_block(Allocator *a) {
-    BlockProgram *head = &a->t->head;
+    BlockProgram *head = a->t->head;
     int narrowest = 8;
     for (int i = 0; i < a->t->slots.count; i++) {
         const Slot *slot = fgi_slot(a->t, i);
@@ -121,7 +121,7 @@ static void choose_block(Allocator *a) {
 }
 
 static Bits region_of(Allocator *a, const BlockOp *op) {
-    const BlockProgram *head = &a->t->head;
+    const BlockProgram *head = a->t->head;
     if (!a->regions[op->bits]) {
         a->regions[op->bits] =
             1 + take(a, op->code == BLOCK_KEPT ? fgi_kept_bytes(a->t, op->width)
@@ -156,7 +156,7 @@ const BlockProgram *fgi_finish_program(Arena *arena, Translator *t) {
                    .assigned = FGI_NEW(t->arena, int, t->slots.count),
                    .last_uses = FGI_NEW(t->arena, int, t->slots.count),
                    .regions = FGI_NEW(t->arena, int, t->kernel->code.count)};
-    BlockProgram *head = &t->head;
+    BlockProgram *head = t->head;
     for (int slot = 0; slot < t->slots.count; slot++) {
         if (fgi_slot(t, slot)->lasts) {
             assign(&a, slot);

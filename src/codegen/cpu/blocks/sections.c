@@ -148,7 +148,7 @@ static int fold_columns(Translator *t, const Instruction *reduction, int pass, i
 
 static void add_passes(Translator *t) {
     const Kernel *kernel = t->kernel;
-    for (int pass = 0; pass < t->head.pass_count; pass++) {
+    for (int pass = 0; pass < t->head->pass_count; pass++) {
         t->section = fgi_section(pass, PART_POINTS);
         for (int value = 0; value < kernel->code.count; value++) {
             const Instruction *at = instruction(t, value);
@@ -215,7 +215,7 @@ static void multiply_row(Translator *t, const Target *target) {
     const Instruction *store = instruction(t, t->kernel->code.count - 1);
     const int width = fgi_width(store->dtype);
     const Instruction sum = {.op = OP_ADD, .dtype = store->dtype};
-    t->head.orders[0].run = fgi_depth_run(target->vector_bytes);
+    t->head->orders[0].run = fgi_depth_run(target->vector_bytes);
     Draft row = fgi_draft(BLOCK_FACTORS, HAS_ROWS, width, NO_REGISTER, NO_REGISTER, NO_REGISTER);
     row.op.word = FIRST_CONTRACTED_TILE;
     int factors = fgi_add_draft(t, row, EACH_BLOCK);
@@ -263,7 +263,7 @@ static BlockLoops loops_of(const Kernel *kernel, const CpuSchedule *schedule) {
 }
 
 static void add_axes(Translator *t) {
-    const BlockLoops loops = t->head.loops;
+    const BlockLoops loops = t->head->loops;
     const bool goes_down = loops == LOOPS_COLUMNS || loops == LOOPS_STAGE_COLUMNS;
     for (int axis = 0; axis < MOST_AXES; axis++) {
         const bool of_rows = axis == AXIS_MIDDLE || (axis < AXIS_MIDDLE && loops <= LOOPS_ROWS);
@@ -274,10 +274,10 @@ static void add_axes(Translator *t) {
         Slot *slot = fgi_slot(t, fgi_new_slot(t, listed ? HAS_ROWS : 0, 8, level));
         slot->lasts = slot->lent = true;
     }
-    for (int axis = (int)fgi_min(t->head.first_axis + 1, AXIS_INNER); axis < MOST_AXES; axis++) {
-        t->head.ends[axis] = fgi_block_value(t, t->kernel->ends[axis]);
+    for (int axis = (int)fgi_min(t->head->first_axis + 1, AXIS_INNER); axis < MOST_AXES; axis++) {
+        t->head->ends[axis] = fgi_block_value(t, t->kernel->ends[axis]);
     }
-    t->head.ragged = fgi_slot(t, t->head.ends[AXIS_INNER])->level != ONCE_A_CALL;
+    t->head->ragged = fgi_slot(t, t->head->ends[AXIS_INNER])->level != ONCE_A_CALL;
 }
 
 /* The launch's words are the pointers and then the numbers, as in fgi_kernel_builder. */
@@ -305,24 +305,25 @@ const BlockProgram *fgi_cpu_block_program(Arena *arena, Arena *scratch, const Ro
                       .kernel = kernel,
                       .schedule = schedule,
                       .facts = fgi_lane_facts(scratch, kernel, AXIS_INNER, ENDLESS_LANES),
-                      .head = {.vector_bytes = target->vector_bytes,
-                               .loops = loops_of(kernel, schedule),
-                               .first_axis = fgi_first_axis(&kernel->domain),
-                               .lanes = schedule->lanes,
-                               .span = schedule->span,
-                               .tile_rows = schedule->tile_rows,
-                               .overlaps = schedule->overlaps,
-                               .streams = schedule->streaming,
-                               .pass_count = reduces ? fgi_pass_count(kernel) : 1},
+                      .head = FGI_NEW(scratch, BlockProgram, 1),
                       .words = FGI_NEW(scratch, int, count),
                       .pointer_words = FGI_NEW(scratch, int, kernel->pointers.count),
                       .known = FGI_NEW(scratch, int, count),
                       .homes = FGI_NEW(scratch, Draft, count)};
-    for (int pass = 0; pass < t->head.pass_count; pass++) {
-        t->head.orders[pass] = schedule->orders[pass];
+    *t->head = (BlockProgram){.vector_bytes = target->vector_bytes,
+                              .loops = loops_of(kernel, schedule),
+                              .first_axis = fgi_first_axis(&kernel->domain),
+                              .lanes = schedule->lanes,
+                              .span = schedule->span,
+                              .tile_rows = schedule->tile_rows,
+                              .overlaps = schedule->overlaps,
+                              .streams = schedule->streaming,
+                              .pass_count = reduces ? fgi_pass_count(kernel) : 1};
+    for (int pass = 0; pass < t->head->pass_count; pass++) {
+        t->head->orders[pass] = schedule->orders[pass];
     }
     const bool shuffled = kernel->domain.form == FORM_COLUMN && schedule->orders[0].halves;
-    const bool one_row = t->head.loops < LOOPS_ROWS;
+    const bool one_row = t->head->loops < LOOPS_ROWS;
     t->row_facts =
         shuffled ? NULL : fgi_lane_facts(scratch, kernel, AXIS_MIDDLE, one_row ? 1 : ENDLESS_LANES);
     number_words(t);

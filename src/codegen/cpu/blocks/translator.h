@@ -34,8 +34,8 @@ typedef struct Translator {
     const CpuSchedule *schedule;
     const LaneFacts *facts;
     const LaneFacts
-        *row_facts; /* from row to row, or NULL if the rows of a block are not in order */
-    BlockProgram head;
+        *row_facts;     /* from row to row, or NULL if the rows of a block are not in order */
+    BlockProgram *head; /* without its operations */
     int *words;         /* for each instruction that is passed at launch */
     int *pointer_words; /* for each pointer */
     int *known;         /* for each instruction, its latest slot */

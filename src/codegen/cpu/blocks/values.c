@@ -196,7 +196,7 @@ static int load(Translator *t, int value) {
                                                : t->schedule->streaming && at->large;
     const bool first_pass = t->section == fgi_section(0, PART_POINTS);
     draft.op.flags |=
-        MAY_LEND | (from_afar && first_pass && t->head.loops != LOOPS_TILES ? FETCHES_AHEAD : 0);
+        MAY_LEND | (from_afar && first_pass && t->head->loops != LOOPS_TILES ? FETCHES_AHEAD : 0);
     return fgi_add_draft(t, draft, EACH_BLOCK);
 }
 

@@ -136,7 +136,7 @@ void fgi_store_mask(Machine *in, const BlockOp *op) {
             const uint64_t bits = (lanes & 0x8040201008040201) * 0x0101010101010101 >> 56;
             uint32_t *word = &words[bit / WORD_BITS];
             *word = (bit % WORD_BITS ? *word : 0) |
-                    (uint32_t)((bits & ((1U << count) - 1)) << bit % WORD_BITS);
+                    (uint32_t)((bits & ((1ULL << count) - 1)) << bit % WORD_BITS);
         }
     }
 }

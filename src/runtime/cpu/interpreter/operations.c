@@ -28,13 +28,14 @@ static View in_frame(const Machine *in, const BlockOp *op) {
     return (View){(char *)(uintptr_t)(tile[0] + (uint64_t)offset), pitch, 1};
 }
 
-static inline Run run_from(const Machine *in, const BlockOp *op, int64_t row, const View *guards) {
+static inline Run run_from(const Machine *in, const BlockOp *op, int64_t row, bool guarded) {
+    const View *guards = &in->registers[op->operands[1]];
     const int64_t rows = in->extents[op->layout].rows - row;
     if (op->flags & IN_FRAME) {
         return (Run){in_frame(in, op), rows, false};
     }
     const View *starts = &in->registers[op->operands[0]];
-    const uint64_t guard = guards ? of_row(guards, row) : 1;
+    const uint64_t guard = guarded ? of_row(guards, row) : 1;
     uint64_t first = of_row(starts, row);
     uint64_t step = 0;
     if (op->operands[2] != NO_REGISTER) {
@@ -43,10 +44,10 @@ static inline Run run_from(const Machine *in, const BlockOp *op, int64_t row, co
     } else if (rows > 1) {
         step = of_row(starts, row + 1) - first;
     }
-    int64_t count = starts->step || (guards && guards->step) ? 1 : rows;
+    int64_t count = starts->step || (guarded && guards->step) ? 1 : rows;
     while (count < rows &&
            (!starts->step || of_row(starts, row + count) == first + (uint64_t)count * step) &&
-           (!guards || of_row(guards, row + count) == guard)) {
+           (!guarded || of_row(guards, row + count) == guard)) {
         count++;
     }
     const uintptr_t address = in->words[op->word] + first * op->width;
@@ -76,11 +77,11 @@ static void fetch_later(Machine *in, const BlockOp *op, const Run *run) {
 
 static void load(Machine *in, const BlockOp *op) {
     const Extent extent = in->extents[op->layout];
-    const View *second = op->operands[1] == NO_REGISTER ? NULL : &in->registers[op->operands[1]];
+    const View *second = &in->registers[op->operands[1]];
     const bool masked = op->code == BLOCK_LOAD_WHERE;
     const View result = fgi_result_of(in, op);
     for (int64_t row = 0; row < extent.rows;) {
-        const Run run = run_from(in, op, row, masked ? NULL : second);
+        const Run run = run_from(in, op, row, !masked && op->operands[1] != NO_REGISTER);
         if (op->flags & FETCHES_AHEAD) {
             fetch_later(in, op, &run);
         }
@@ -90,7 +91,7 @@ static void load(Machine *in, const BlockOp *op) {
         }
         const View to = from_row(result, row);
         const Handlers *handlers = in->handlers[op->width];
-        if (masked && second) {
+        if (masked) {
             const View mask = from_row(*second, row);
             handlers->load_where(&to, &run.memory, &mask, NULL, run.rows, extent.columns);
         } else if (run.hidden) {
@@ -111,7 +112,7 @@ static bool is_streamed(const Machine *in, const BlockOp *op) {
 }
 
 static void aim(Machine *in, const BlockOp *op) {
-    const Run run = run_from(in, op, 0, NULL);
+    const Run run = run_from(in, op, 0, false);
     const bool whole = is_whole(in, op, &run);
     in->registers[op->result] = whole ? run.memory : fgi_result_of(in, op);
     in->aims_far = whole && is_streamed(in, op);
@@ -126,7 +127,7 @@ static void store(const Machine *in, const BlockOp *op) {
     }
     const bool streams = is_streamed(in, op);
     for (int64_t row = 0; row < extent.rows;) {
-        const Run run = run_from(in, op, row, NULL);
+        const Run run = run_from(in, op, row, false);
         const View from = from_row(elements, row);
         (streams ? handlers->stream : handlers->store)(&run.memory, &from, NULL, NULL, run.rows,
                                                        extent.columns);
