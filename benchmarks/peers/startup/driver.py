@@ -81,6 +81,9 @@ class StartupRace(Race):
                 # An empty PATH would stand for the usual folders.
                 variables["PATH"] = folder
                 variables.pop("CC", None)
+            if variables.pop("PYTHONDONTWRITEBYTECODE", None):
+                # Else each process would compile its modules, some during its first call.
+                variables["PYTHONPYCACHEPREFIX"] = str(self.options.output_dir / "bytecode")
             log = self.options.output_dir / f"{name}.log"
             worker = Worker(name, variables, log, "startup.worker")
             cleanup.callback(worker.close)
