@@ -79,7 +79,7 @@ typedef enum LinkCode {
 } LinkCode;
 enum { MOST_LINKS = 16 };
 
-typedef enum Fold { FOLD_ADD, FOLD_MUL, FOLD_MAXIMUM, FOLD_MINIMUM, FOLD_COUNT } Fold;
+typedef enum Fold { FOLD_ADD, FOLD_MUL, FOLD_MAXIMUM, FOLD_MINIMUM, FOLD_SQUARES, FOLD_COUNT } Fold;
 
 typedef enum IndexOp {
     INDEX_ADD,

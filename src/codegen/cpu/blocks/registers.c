@@ -4,8 +4,8 @@
 #include <string.h>
 
 enum {
-    /* What the values of a block should fit in: most of the first cache. */
-    POINT_BYTES = 20 << 10,
+    /* What the values of a block should fit in: about the first cache. */
+    POINT_BYTES = 36 << 10,
     /* But blocks of fewer points than this cost more in steps than they save in misses. */
     ENOUGH_POINTS = 512,
     MOST_POINT_BYTES = 64 << 10,

@@ -98,11 +98,16 @@ static int identity(Translator *t, const Instruction *reduction, int width) {
 
 static void fold_rows(Translator *t, int value, int pass) {
     const Instruction *at = instruction(t, value);
-    const int terms = fgi_block_in_full(t, fgi_block_value(t, at->arguments[0]), POINTS);
+    const Instruction *term = instruction(t, at->arguments[0]);
+    const bool squares = at->op == OP_ADD && fgi_is_float(at->dtype) &&
+                         term->code == CODE_COMPUTE && term->op == OP_MUL &&
+                         term->arguments[0] == term->arguments[1];
+    const int terms =
+        fgi_block_in_full(t, fgi_block_value(t, (squares ? term : at)->arguments[0]), POINTS);
     const int width = fgi_slot(t, terms)->width;
     Draft draft =
         fgi_draft(BLOCK_FOLD_ROWS, HAS_ROWS, width, terms, identity(t, at, width), NO_REGISTER);
-    draft.op.function = (uint8_t)fold_of(at->op);
+    draft.op.function = (uint8_t)(squares ? FOLD_SQUARES : fold_of(at->op));
     draft.op.element_class = (uint8_t)fgi_element_class(at->dtype);
     t->known[value] = draft.result = fgi_new_slot(t, HAS_ROWS, width, ONCE_A_ROW + pass + 1);
     append(t, draft);

@@ -279,7 +279,7 @@ INLINE void fold_stretch(Combine combine, const RowStretch *stretch, const Word 
     }
 
 /* Lanes that the compiled kernel lacks hold the identity, and so change nothing. */
-INLINE void fold_rows(Combine combine, const RowStretch *stretch) {
+INLINE void fold_rows(Combine take, Combine combine, const RowStretch *stretch) {
     const Unsigneds identity = fg_load(Unsigneds, stretch->identity);
     Unsigneds *sums = (Unsigneds *)stretch->sums;
     for (int64_t row = 0; row < stretch->rows; row++) {
@@ -289,7 +289,7 @@ INLINE void fold_rows(Combine combine, const RowStretch *stretch) {
         if (stretch->starts_row) {
             sums[ACCUMULATORS] = identity;
         }
-        fold_stretch(combine, stretch,
+        fold_stretch(take, stretch,
                      (const Word *)(stretch->elements.first + row * stretch->elements.pitch),
                      sums + stretch->first_copy, identity);
         if (stretch->ends_run) {
@@ -311,7 +311,7 @@ INLINE void fold_rows(Combine combine, const RowStretch *stretch) {
         return (Unsigneds)(value);                                                                 \
     }                                                                                              \
     static void name(const RowStretch *stretch) {                                                  \
-        fold_rows(combine_##name, stretch);                                                        \
+        fold_rows(combine_##name, combine_##name, stretch);                                        \
     }
 
 FOLD(sum_integer, Unsigneds, x + y)
@@ -322,6 +322,12 @@ FOLD(least_signed, Signeds, fg_minimum_integer(x, y))
 FOLD(least_unsigned, Unsigneds, fg_minimum_integer(x, y))
 #if LANE_BYTES >= 4
 FOLD(sum_float, Floats, x + y)
+static inline Unsigneds add_square(Unsigneds total, Unsigneds more) {
+    return (Unsigneds)((Floats)total + (Floats)more * (Floats)more);
+}
+static void sum_of_squares(const RowStretch *stretch) {
+    fold_rows(add_square, combine_sum_float, stretch);
+}
 FOLD(product_float, Floats, (x) * (y))
 FOLD(greatest_float, Floats, FLOAT(maximum)(x, y))
 FOLD(least_float, Floats, FLOAT(minimum)(x, y))

@@ -161,6 +161,7 @@ const Handlers HANDLERS = {
 #endif
         },
     .fold = {[FOLD_ADD] = {INTEGERS(sum_integer), OF_FLOATS(sum_float)},
+             [FOLD_SQUARES][CLASS_FLOAT] = OF_FLOATS(sum_of_squares),
              [FOLD_MUL] = {INTEGERS(product_integer), OF_FLOATS(product_float)},
              [FOLD_MAXIMUM] = {BY_SIGN(greatest), OF_FLOATS(greatest_float)},
              [FOLD_MINIMUM] = {BY_SIGN(least), OF_FLOATS(least_float)}},

@@ -222,7 +222,8 @@ static void compute_index(Machine *in, const BlockOp *op) {
 
 static void fold_rows(Machine *in, const BlockOp *op) {
     RowStretch *stretch = &in->stretch;
-    const bool ordered = op->element_class == CLASS_FLOAT && op->function <= FOLD_MUL;
+    const bool ordered = op->element_class == CLASS_FLOAT && op->function != FOLD_MAXIMUM &&
+                         op->function != FOLD_MINIMUM;
     stretch->elements = in->registers[op->operands[0]];
     stretch->identity = in->registers[op->operands[1]].first;
     stretch->sums = in->scratch + op->bits;
