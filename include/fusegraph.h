@@ -6,12 +6,14 @@
  *   fusegraph/ops.h      one builder for each op
  *   fusegraph/program.h  compile, bind, run, measure
  *   fusegraph/profile.h  where a run's time goes
+ *   fusegraph/export.h   a program as source code that runs without the library
  *   fusegraph/weights.h  safetensors files as named, frozen tensors
  */
 #ifndef FUSEGRAPH_H
 #define FUSEGRAPH_H
 
 #include "fusegraph/core.h"
+#include "fusegraph/export.h"
 #include "fusegraph/graph.h"
 #include "fusegraph/ops.h"
 #include "fusegraph/profile.h"

@@ -27,7 +27,8 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "src/runtime/cuda": RUNTIME,
     "src/compile/cuda": (*COMPILE, "src/runtime/cuda"),
     "src/compile": COMPILE,
-    "src/api": (*RUNTIME, "src/compile"),
+    "src/export": COMPILE,
+    "src/api": (*RUNTIME, "src/compile", "src/export"),
     "tools": ("include",),
     "python": ("include",),
     "examples": ("include",),
@@ -39,6 +40,7 @@ PRIVATE_HEADERS = (
     "src/compile/accounts.h",
     "src/compile/compilation.h",
     "src/compile/memory_plan.h",
+    "src/export/exporter.h",
 )
 # Where the build looks for a header, after the folder of the file that names it.
 SEARCH_PATH = ("include", "src", "tools")

@@ -12,6 +12,8 @@ const char usage_text[] =
     "                       [--load-parameters FILE [--optional NAME]...] [--save-parameters "
     "FILE]\n"
     "       fusegraph dump  GRAPH --output-dir DIR [--arch sm_90]\n"
+    "       fusegraph export GRAPH --output-dir DIR [--name NAME] [--arch ARCH]\n"
+    "                       [--dim NAME=LEAST:MOST]... [--load-parameters FILE]\n"
     "       fusegraph profile GRAPH [--runs N] [--trace FILE] [--output-dir DIR]\n"
     "       fusegraph bench GRAPH... [--suite FOLDER] [--filter TEXT]... [--profile] [--compile]\n"
     "       fusegraph ports GRAPH\n"
@@ -29,6 +31,11 @@ const char usage_text[] =
     "  --save-parameters FILE  write the parameters to one after the last step\n"
     "dump: save a page about the fused graph, with its passes and kernels, without running it\n"
     "  --arch ARCH        compile for that GPU, which need not be present\n"
+    "export: write a graph as a source file, a header and weights, to run without fusegraph\n"
+    "  --name NAME        of the files, and the start of their public names; else the graph's\n"
+    "  --arch ARCH        x86-64, x86-64-v3, x86-64-v4 or aarch64; else this machine's\n"
+    "  --dim NAME=LEAST:MOST  the sizes that a named dimension may have; else 1 to 1024\n"
+    "  --load-parameters FILE, --optional NAME  as for run\n"
     "profile: run a graph, and say where the time goes\n"
     "  --runs N           time N runs, and not as many as take a second\n"
     "  --trace FILE       save a trace in Chrome's format, for Perfetto\n"
@@ -42,7 +49,7 @@ const char usage_text[] =
     "weights: list the tensors of a safetensors file, or of an index of shards\n"
     "info: say which devices, compilers and libraries were found\n"
     "\n"
-    "with run, dump, profile, bench and ports:\n"
+    "with run, dump, export, profile, bench and ports:\n"
     "  --input NAME=FILE  an input or parameter; those not given get seeded random data.\n"
     "                     A model's input that determines a shape or an axis must be given\n"
     "with any command:\n"
@@ -63,22 +70,25 @@ typedef struct Option {
 } Option;
 
 enum {
-    WITH_GRAPHS = COMMAND_RUN | COMMAND_DUMP | COMMAND_PROFILE | COMMAND_BENCH | COMMAND_PORTS,
+    WITH_GRAPHS = COMMAND_RUN | COMMAND_DUMP | COMMAND_PROFILE | COMMAND_BENCH | COMMAND_PORTS |
+                  COMMAND_EXPORT,
     ANY = WITH_GRAPHS | COMMAND_INFO | COMMAND_WEIGHTS
 };
 
 #define FIELD(name) offsetof(Arguments, name)
 static const Option options[] = {
     {"--input", WITH_GRAPHS, PAIR_LIST, FIELD(inputs), "NAME=FILE.npy"},
-    {"--output-dir", COMMAND_RUN | COMMAND_DUMP | COMMAND_PROFILE, TEXT, FIELD(output_folder),
-     "a folder"},
+    {"--output-dir", COMMAND_RUN | COMMAND_DUMP | COMMAND_PROFILE | COMMAND_EXPORT, TEXT,
+     FIELD(output_folder), "a folder"},
     {"--steps", COMMAND_RUN, COUNT, FIELD(steps), "a whole number from 1 up"},
     {"--check", COMMAND_RUN, FLAG, FIELD(check), NULL},
-    {"--load-parameters", COMMAND_RUN, TEXT, FIELD(load_path), "a safetensors file"},
-    {"--optional", COMMAND_RUN, WORD_LIST, FIELD(optional),
+    {"--load-parameters", COMMAND_RUN | COMMAND_EXPORT, TEXT, FIELD(load_path),
+     "a safetensors file"},
+    {"--optional", COMMAND_RUN | COMMAND_EXPORT, WORD_LIST, FIELD(optional),
      "a parameter's name, or a pattern with *"},
     {"--save-parameters", COMMAND_RUN, TEXT, FIELD(save_path), "a safetensors file"},
-    {"--arch", COMMAND_DUMP, TEXT, FIELD(arch), "an architecture such as sm_90"},
+    {"--arch", COMMAND_DUMP | COMMAND_EXPORT, TEXT, FIELD(arch), "an architecture such as sm_90"},
+    {"--name", COMMAND_EXPORT, TEXT, FIELD(name), "a name"},
     {"--runs", COMMAND_PROFILE, COUNT, FIELD(runs), "a whole number from 1 up"},
     {"--trace", COMMAND_PROFILE, TEXT, FIELD(trace_path), "a file"},
     {"--suite", COMMAND_BENCH, TEXT, FIELD(suite), "a folder"},
@@ -87,7 +97,8 @@ static const Option options[] = {
     {"--compile", COMMAND_BENCH, FLAG, FIELD(compile), NULL},
     {"--device", ANY, TEXT, FIELD(device), "a device's name"},
     {"--set", ANY, PAIR_LIST, FIELD(settings), "KEY=VALUE"},
-    {"--dim", ANY, DIMENSION_LIST, FIELD(dimensions), "NAME=N, with N a whole number from 0 up"},
+    {"--dim", ANY, DIMENSION_LIST, FIELD(dimensions),
+     "NAME=N, with N a whole number from 0 up; for export, also NAME=LEAST:MOST"},
     {"--json", ANY, FLAG, FIELD(json), NULL},
     {"--help", ANY, FLAG, FIELD(help), NULL},
     {"-h", ANY, FLAG, FIELD(help), NULL},
@@ -98,9 +109,9 @@ enum { OPTION_COUNT = sizeof options / sizeof options[0] };
 static const struct {
     const char *name;
     Command command;
-} commands[] = {{"run", COMMAND_RUN},     {"dump", COMMAND_DUMP},   {"profile", COMMAND_PROFILE},
-                {"bench", COMMAND_BENCH}, {"ports", COMMAND_PORTS}, {"weights", COMMAND_WEIGHTS},
-                {"info", COMMAND_INFO}};
+} commands[] = {{"run", COMMAND_RUN},     {"dump", COMMAND_DUMP},    {"profile", COMMAND_PROFILE},
+                {"bench", COMMAND_BENCH}, {"ports", COMMAND_PORTS},  {"weights", COMMAND_WEIGHTS},
+                {"info", COMMAND_INFO},   {"export", COMMAND_EXPORT}};
 
 static bool parse_pair(char *text, Pair *pair) {
     char *equals = strchr(text, '=');
@@ -117,6 +128,19 @@ bool parse_dimension(char *text, Pair *dimension) {
     const char *equals = strchr(text, '=');
     return equals != NULL && parse_count(equals + 1, &dimension->number) &&
            parse_pair(text, dimension);
+}
+
+static bool parse_range(char *text, Pair *dimension) {
+    const char *equals = strchr(text, '=');
+    const char *colon = equals != NULL ? strchr(equals, ':') : NULL;
+    if (colon == NULL) {
+        return parse_dimension(text, dimension);
+    }
+    char *least = format_text("%.*s", (int)(colon - equals - 1), equals + 1);
+    dimension->is_range =
+        parse_count(least, &dimension->number) && parse_count(colon + 1, &dimension->most);
+    free(least);
+    return dimension->is_range && parse_pair(text, dimension);
 }
 
 const Pair *pairs_find(const Pairs *pairs, const char *name) {
@@ -140,7 +164,7 @@ static bool store_value(const Option *option, char *value, void *field) {
     case PAIR_LIST:
         return parse_pair(value, &pairs->items[pairs->count++]);
     case DIMENSION_LIST:
-        return parse_dimension(value, &pairs->items[pairs->count++]);
+        return parse_range(value, &pairs->items[pairs->count++]);
     default:
         *(const char **)field = value;
         return value[0] != '\0';
@@ -180,19 +204,28 @@ static bool take_command(Arguments *arguments, const char *word) {
             return true;
         }
     }
-    return fail("unknown command \"%s\"; the commands are run, dump, profile, bench, ports, "
-                "weights and info",
-                word);
+    return fail(
+        "unknown command \"%s\"; the commands are run, dump, export, profile, bench, ports, "
+        "weights and info",
+        word);
 }
 
 static bool check_usage(const Arguments *arguments, const char *name, const bool *given) {
     if (name == NULL) {
-        return fail("no command given; the commands are run, dump, profile, bench, ports, weights "
-                    "and info");
+        return fail(
+            "no command given; the commands are run, dump, export, profile, bench, ports, weights "
+            "and info");
     }
     for (int i = 0; i < OPTION_COUNT; i++) {
         if (given[i] && (options[i].commands & (int)arguments->command) == 0) {
             return fail("%s is not an option of %s", options[i].name, name);
+        }
+    }
+    for (int i = 0; i < arguments->dimensions.count; i++) {
+        const Pair *dimension = &arguments->dimensions.items[i];
+        if (dimension->is_range && arguments->command != COMMAND_EXPORT) {
+            return fail("--dim %s: only export takes a range, and %s needs one size",
+                        dimension->name, name);
         }
     }
     int graphs = arguments->graphs.count;
@@ -211,8 +244,8 @@ static bool check_usage(const Arguments *arguments, const char *name, const bool
     if (graphs != 1) {
         return fail("%s needs one graph, and was given %d", name, graphs);
     }
-    return arguments->command != COMMAND_DUMP || arguments->output_folder != NULL ||
-           fail("dump needs --output-dir");
+    return !(arguments->command & (COMMAND_DUMP | COMMAND_EXPORT)) ||
+           arguments->output_folder != NULL || fail("%s needs --output-dir", name);
 }
 
 bool arguments_parse(Arguments *arguments, int count, char **words) {

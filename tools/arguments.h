@@ -14,14 +14,17 @@ typedef enum Command {
     COMMAND_INFO = 8,
     COMMAND_WEIGHTS = 16,
     COMMAND_PORTS = 32,
-    COMMAND_PROFILE = 64
+    COMMAND_PROFILE = 64,
+    COMMAND_EXPORT = 128
 } Command;
 
-/* NAME=VALUE; `number` is the value of a dimension. */
+/* NAME=VALUE; `number` is the value of a dimension, or the start of its range. */
 typedef struct Pair {
     const char *name;
     const char *value;
     int64_t number;
+    bool is_range;
+    int64_t most;
 } Pair;
 
 typedef struct Pairs {
@@ -38,7 +41,7 @@ typedef struct Arguments {
     Command command;
     Words graphs, filters, optional;
     Pairs inputs, settings, dimensions;
-    const char *device, *output_folder, *arch, *suite, *load_path, *save_path, *trace_path;
+    const char *device, *output_folder, *arch, *name, *suite, *load_path, *save_path, *trace_path;
     int64_t steps, runs;
     bool check, json, profile, compile, help, version;
 } Arguments;

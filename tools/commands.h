@@ -6,6 +6,7 @@
 
 bool command_run(const Arguments *arguments);
 bool command_dump(const Arguments *arguments);
+bool command_export(const Arguments *arguments);
 bool command_profile(const Arguments *arguments);
 bool command_bench(const Arguments *arguments);
 bool command_ports(const Arguments *arguments);

@@ -83,7 +83,9 @@ static bool draw_random(const Inputs *inputs) {
     return succeeded(&error);
 }
 
-static bool load_files(Inputs *inputs, const Job *job, const Arguments *arguments) {
+bool inputs_load_files(Inputs *inputs, const Job *job, const Arguments *arguments) {
+    size_t ports = (size_t)fg_program_port_count(job->program);
+    *inputs = (Inputs){.context = job->context, .items = allocate(ports, sizeof(Input))};
     if (arguments->load_path != NULL) {
         fg_error *error = NULL;
         fg_program_load_some_parameters(job->program, arguments->load_path,
@@ -102,9 +104,7 @@ static bool load_files(Inputs *inputs, const Job *job, const Arguments *argument
 }
 
 bool inputs_load(Inputs *inputs, const Job *job, const Arguments *arguments) {
-    size_t ports = (size_t)fg_program_port_count(job->program);
-    *inputs = (Inputs){.context = job->context, .items = allocate(ports, sizeof(Input))};
-    return load_files(inputs, job, arguments) && job_prepare(job);
+    return inputs_load_files(inputs, job, arguments) && job_prepare(job);
 }
 
 bool inputs_gather(Inputs *inputs, const Job *job, const Arguments *arguments) {

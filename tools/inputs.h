@@ -22,8 +22,9 @@ typedef struct Inputs {
     bool masks;    /* the random integers that index nothing had to be made 0 or 1 */
 } Inputs;
 
-/* Loads the parameters and then the input files, and prepares the job. Free the inputs whether or
- * not this succeeds. */
+/* Loads the parameters and then the input files. Free the inputs whether or not this succeeds. */
+bool inputs_load_files(Inputs *inputs, const Job *job, const Arguments *arguments);
+/* The same, and then prepares the job. */
 bool inputs_load(Inputs *inputs, const Job *job, const Arguments *arguments);
 /* The same, and then draws random data for whatever else the job needs. */
 bool inputs_gather(Inputs *inputs, const Job *job, const Arguments *arguments);

@@ -36,6 +36,8 @@ static bool dispatch(const Arguments *arguments) {
         return command_run(arguments);
     case COMMAND_DUMP:
         return command_dump(arguments);
+    case COMMAND_EXPORT:
+        return command_export(arguments);
     case COMMAND_PROFILE:
         return command_profile(arguments);
     case COMMAND_BENCH:

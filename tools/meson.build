@@ -18,6 +18,7 @@ fusegraph_command = executable(
   'fusegraph',
   'compare.c',
   'dump.c',
+  'export.c',
   'info.c',
   'inputs.c',
   'json.c',

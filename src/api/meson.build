@@ -3,6 +3,7 @@ sources += files(
   'context.c',
   'dims.c',
   'eager.c',
+  'export.c',
   'graph.c',
   'inspect.c',
   'onnx.c',

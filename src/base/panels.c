@@ -55,6 +55,11 @@ static int64_t packed_rows(PanelLayout layout) {
     return layout.quads ? fgi_ceil_div(layout.rows, QUAD) * QUAD : layout.rows;
 }
 
+size_t fgi_panels_bytes(const HostArray *array, PanelLayout layout) {
+    const int64_t columns = fgi_ceil_div(layout.columns, layout.panel) * layout.panel;
+    return (size_t)(columns * packed_rows(layout)) * fg_dtype_size(array->dtype);
+}
+
 static void move_quads(const HostArray *array, const Packing *packing, int64_t left, int64_t count,
                        bool packs) {
     const PanelLayout layout = packing->layout;

@@ -27,6 +27,7 @@ static inline bool fgi_same_panels(PanelLayout a, PanelLayout b) {
 
 fg_status fgi_array_in_panels(HostArray *array, PanelLayout layout, void **panels,
                               fg_error **error);
+size_t fgi_panels_bytes(const HostArray *array, PanelLayout layout);
 
 /* For an array of bytes that is taken as [outer, rows, inner]: the i32 sums over its rows, as
  * [outer, inner]. The caller releases them. The array keeps the latest, so that a later compile

@@ -2,8 +2,11 @@
  * fgi_run_stages list all of it. */
 #include "compile/compilation.h"
 
+#include "compile/compile.h"
 #include "compile/numbers.h"
 #include "fusion/guard.h"
+
+#include <stdlib.h>
 
 /* ---- The target ---- */
 
@@ -285,4 +288,34 @@ fg_status fgi_run_pipeline(const SharedProgram *shared, Executable *executable, 
     FGI_TRY(fgi_run_stages(&compilation, compiler_runs, error));
     fgi_arena_free(compilation.arena);
     return FG_OK;
+}
+
+static fg_status compile_for_target(void *data, fg_error **error) {
+    Compilation *c = data;
+    Arena *arena = &c->executable->arena;
+    Specialisation *own = &c->executable->specialisation;
+    const size_t ports = (size_t)fgi_port_count(&c->shared->graph);
+    own->alignments = memset(fgi_alloc(arena, ports, 1), BEST_ALIGNMENT, ports);
+    own->sizes = fgi_copy(arena, own->sizes, (size_t)fgi_size_count(&c->shared->graph, own),
+                          sizeof *own->sizes);
+    c->arena = fgi_arena_child(arena);
+    int compiler_runs = 0;
+    const fg_status status = fgi_run_stages(c, &compiler_runs, error);
+    fgi_arena_free(c->arena);
+    return status;
+}
+
+fg_status fgi_compile_for_target(const SharedProgram *shared, Target target, const int64_t *sizes,
+                                 Executable **executable, fg_error **error) {
+    Executable *made = *executable = malloc(sizeof *made);
+    if (!made) {
+        return fgi_out_of_memory(error);
+    }
+    *made = (Executable){.references = 1, .specialisation.sizes = sizes};
+    SharedProgram deviceless = {
+        .context = shared->context, .settings = shared->settings, .graph = shared->graph};
+    deviceless.settings.save_graphs = false;
+    deviceless.settings.arch = 0;
+    Compilation compilation = {.shared = &deviceless, .executable = made, .target = target};
+    return fgi_guarded(&made->arena, compile_for_target, &compilation, error);
 }

@@ -127,6 +127,14 @@ const Graph *fgi_program_graph(const fg_program *program) {
     return &program->shared->graph;
 }
 
+const SharedProgram *fgi_program_shared(const fg_program *program) {
+    return program->shared;
+}
+
+int64_t fgi_program_default_size(const fg_program *program, int dim) {
+    return program->default_sizes[dim];
+}
+
 fg_status fgi_program_clone(const fg_program *program, fg_program **clone, fg_error **error) {
     FGI_TRY(fgi_program_create(program->shared, clone, error));
     for (int i = 0; i < program->port_count; i++) {

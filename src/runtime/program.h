@@ -14,6 +14,11 @@ fg_status fgi_program_clone(const fg_program *program, fg_program **clone, fg_er
 void fgi_program_free(fg_program *program);
 fg_context *fgi_program_context(const fg_program *program);
 const Graph *fgi_program_graph(const fg_program *program);
+const SharedProgram *fgi_program_shared(const fg_program *program);
+/* The size that a dimension has if no tensor gives it one, or -1. */
+int64_t fgi_program_default_size(const fg_program *program, int dim);
+/* Binds the parameters that a clone has loaded for it. */
+void fgi_program_take_loaded(fg_program *program);
 
 /* ---- Its ports (ports.c) ---- */
 

@@ -84,7 +84,6 @@ fg_status fgi_program_start_parameter(fg_program *program, int port, Shape shape
  * next uses its parameters. */
 void fgi_program_stop_awaiting(fg_program *program, int port);
 void fgi_program_offer_loaded(fg_program *program, const bool *loaded);
-void fgi_program_take_loaded(fg_program *program);
 
 static inline bool fgi_program_missed_load(const fg_program *program) {
     return atomic_load(&program->shared->loads) != program->loads;

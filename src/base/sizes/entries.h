@@ -1,4 +1,4 @@
-/* The inside of a table of sizes. Only the files of this folder include it. */
+/* The inside of a table of sizes. Only this folder includes it, and exports, which print tables. */
 #ifndef FG_BASE_SIZES_ENTRIES_H
 #define FG_BASE_SIZES_ENTRIES_H
 

@@ -106,13 +106,23 @@ INLINE Words zip_high_i32(Words a, Words b) {
 
 #include "runtime/cpu/products/softmax.inc"
 
+/* An export says which types it multiplies, and does not compile the kernels of the others. */
+#ifndef MULTIPLIES_f32
+#define MULTIPLIES_f32 true
+#define MULTIPLIES_f64 true
+#define MULTIPLIES_i32 true
+#endif
+#define KERNEL(name, type) (MULTIPLIES_##type ? name##_##type : 0)
+#define KERNELS_OF(type)                                                                           \
+    { KERNEL(multiply, type), KERNEL(pack, type), KERNEL(transpose, type) }
+
 const InnerKernels KERNELS = {.vector_bytes = VECTOR_BYTES,
                               .panel_bytes = VECTOR_BYTES * PANEL_VECTORS,
                               .tile_rows = TILE_ROWS,
                               .fuses_multiply_add = FUSES_MULTIPLY_ADD,
-                              .f32 = {multiply_f32, pack_f32, transpose_f32},
-                              .f64 = {multiply_f64, pack_f64, transpose_f64},
-                              .i32 = {multiply_i32, pack_i32, transpose_i32},
+                              .f32 = KERNELS_OF(f32),
+                              .f64 = KERNELS_OF(f64),
+                              .i32 = KERNELS_OF(i32),
                               .weigh = weigh,
                               .normalise = normalise,
                               .are_finite = are_finite};
