@@ -5,7 +5,8 @@ Usage: embed_runtime.py FILE... DEPFILE OUTPUT
 The files of src/export are kept whole. Of the others only the declarations that those need are
 kept, and become static. A declaration of stand_ins.inc replaces any other of its name. A name that
 is private to one file gets a suffix if another file has the same word. A file that instantiates
-.inc templates is kept as one declaration, which undefines its macros.
+.inc templates is kept as one declaration, which undefines its macros. The built-in kernels
+are templates, with their headers.
 
 The output is one string of sections, in which a tab stands for four spaces. A section starts with a
 form feed and a heading: "file PATH" for a template, "any NAME..." for a declaration, or
@@ -20,7 +21,7 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent / "src"
 STRING = r'"(?:\\.|[^"\\\n])*"'
-COMMENT = re.compile(rf"({STRING})|[ ]*/\*.*?\*/", re.DOTALL)
+COMMENT = re.compile(rf"({STRING})|[ ]*/\*.*?\*/|[ ]*//[^\n]*", re.DOTALL)
 # A word that is no member; the first alternative passes over strings.
 WORD = re.compile(rf"{STRING}|(?<![\w.])(?<!->)([A-Za-z_]\w*)")
 ATTRIBUTE = re.compile(r"__attribute__\(\((?:[^()]|\([^()]*\))*\)\)|__extension__|FG_API ")
@@ -41,9 +42,10 @@ class Declaration:
 
 
 def code_of(file: Path) -> str:
-    """The file without its comments, its guard, and the headers of ours that it includes."""
+    """The file without its comments and its guard. It includes only files that are pasted whole."""
     text = COMMENT.sub(lambda found: found[1] or "", file.read_text(encoding="utf-8"))
-    text = INCLUDE.sub(lambda found: found[0] if found[1].endswith(".inc") else "", text)
+    if file.parent.name != "builtins":
+        text = INCLUDE.sub(lambda found: found[0] if found[1].endswith(".inc") else "", text)
     return re.sub(r" +\\\n", " \\\\\n", GUARD.sub(r"\2", text))
 
 
@@ -125,8 +127,8 @@ def instantiation(file: Path) -> Declaration:
     return Declaration(file, public, before + code + after)
 
 
-def keep_needed(declarations: list[Declaration]) -> list[Declaration]:
-    """Also renames the private ones whose names occur in other files with other meanings."""
+def keep_needed(declarations: list[Declaration], taken: set[str]) -> list[Declaration]:
+    """Also renames the private ones whose names are taken, or mean something else elsewhere."""
     replaced = {name for d in declarations if d.file.stem == "stand_ins" for name in d.names}
     by_name: dict[str, list[Declaration]] = {}
     for declaration in declarations:
@@ -155,7 +157,8 @@ def keep_needed(declarations: list[Declaration]) -> list[Declaration]:
         (d.file, name)
         for d in kept
         for name in d.names
-        if d.private and any(d not in meanings(user, name) for user in uses.get(name, []))
+        if d.private
+        and (name in taken or any(d not in meanings(user, name) for user in uses.get(name, [])))
     }
     for declaration in kept:
         rename(declaration, {name for file, name in clashes if file == declaration.file})
@@ -176,15 +179,19 @@ def sections(files: list[Path]) -> Iterator[tuple[str, str]]:
     for file in files:
         if file.suffix == ".in":
             templates[file] = file.read_text(encoding="utf-8")
+        elif file.parent.name == "builtins":
+            templates |= {path: code_of(path) for path in [file, *templates_in(code_of(file))]}
         elif included := list(templates_in(code_of(file))):
             declarations.append(instantiation(file))
             for path in included:
                 templates[path] = re.sub("^const ", "static const ", code_of(path), flags=re.M)
         else:
             declarations += declarations_of(file)
+    whole = (text for path, text in templates.items() if path.parent.name == "builtins")
+    taken = set(words_of("".join(whole)))
     for path, text in templates.items():
         yield f"file {path.relative_to(SOURCES)}", text
-    for declaration in keep_needed(declarations):
+    for declaration in keep_needed(declarations, taken):
         folder = declaration.file.parent.name
         owner = folder if declaration.is_exports and folder != "runtime" else "any"
         yield " ".join([owner, *dict.fromkeys(declaration.names)]), declaration.text

@@ -122,7 +122,7 @@ void fgi_print_header(Exporter *e, Text *text);
 
 /* ---- paste.c ---- */
 
-/* Appends the whole of an embedded file, such as "export/cpu/interface.in". */
+/* Appends the whole of an embedded file, such as "export/cpu/interface.in"; a header only once. */
 void fgi_paste_file(Text *text, const char *path);
 /* Appends the parts of the runtime that are needed, the tables, and the public functions. */
 void fgi_paste_runtime(Exporter *e, Text *text);

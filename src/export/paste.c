@@ -51,6 +51,13 @@ static void paste_text(Text *text, const char *from) {
 
 void fgi_paste_file(Text *text, const char *path) {
     const char *heading = fgi_format(text->arena, "\ffile %s\n", path);
+    if (strcmp(strrchr(path, '.'), ".h") == 0) {
+        const char *mark = fgi_format(text->arena, "/* %s */\n", path);
+        if (strstr(fgi_text(text), mark)) {
+            return;
+        }
+        fgi_text_add(text, "%s", mark);
+    }
     paste_text(text, strstr(embedded_runtime, heading) + strlen(heading));
 }
 

@@ -16,5 +16,7 @@ typedef struct InstructionSet {
 
 /* Adds each generated kernel to the preamble once, with the helpers of its family (kernels.c). */
 void fgi_export_cpu_kernels(Exporter *e, const InstructionSet *set);
+/* The same for the scans, sorts and scatters that are in use. */
+void fgi_export_builtins(Exporter *e, const InstructionSet *set);
 
 #endif

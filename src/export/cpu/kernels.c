@@ -88,7 +88,7 @@ static KernelList list_kernels(Exporter *e) {
         const Executable *executable = e->variants.items[i].executable;
         for (int j = 0; j < executable->kernels.count; j++) {
             const KernelText *kernel = &executable->kernels.items[j];
-            if (fgi_names_find(&symbols, kernel->symbol) < 0) {
+            if (!kernel->builtin && fgi_names_find(&symbols, kernel->symbol) < 0) {
                 fgi_names_add(e->arena, &symbols, kernel->symbol);
                 FGI_PUSH(e->arena, kernels, kernel);
             }
@@ -119,9 +119,26 @@ static void open_section(Exporter *e, const InstructionSet *set) {
     fgi_text_add(text, "#define TARGET_BIGGEST_ALIGNMENT %d\n", set->vector_bytes);
 }
 
+void fgi_export_builtins(Exporter *e, const InstructionSet *set) {
+    bool pasted[BUILTIN_COUNT] = {[NO_BUILTIN] = true};
+    fgi_text_add(&e->preamble, "#define BUILTIN_VECTOR_BYTES %d\n", set->vector_bytes);
+    for (int i = 0; i < e->variants.count; i++) {
+        const Executable *executable = e->variants.items[i].executable;
+        for (int j = 0; j < executable->kernels.count; j++) {
+            const KernelText *kernel = &executable->kernels.items[j];
+            if (!pasted[kernel->builtin]) {
+                pasted[kernel->builtin] = true;
+                e->kernel_count++;
+                fgi_paste_file(&e->preamble, fgi_format(e->arena, "runtime/cpu/builtins/%s.inc",
+                                                        kernel->symbol + strlen("builtin_")));
+            }
+        }
+    }
+}
+
 void fgi_export_cpu_kernels(Exporter *e, const InstructionSet *set) {
     const KernelList kernels = list_kernels(e);
-    e->kernel_count = kernels.count;
+    e->kernel_count += kernels.count;
     if (kernels.count == 0) {
         return;
     }

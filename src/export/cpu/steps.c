@@ -196,6 +196,7 @@ static fg_status print(Exporter *e, fg_error **error) {
     }
     print_machine(e, set);
     fgi_export_cpu_kernels(e, set);
+    fgi_export_builtins(e, set);
     print_needs(e, set, &needs);
     return FG_OK;
 }
