@@ -6,7 +6,8 @@ build_packages=(meson ninja-build pkg-config gcc libc6-dev libjansson-dev)
 test_packages=(g++ libcmocka-dev clang graphviz groff-base)
 python_packages=(python3-dev python3-venv)
 lint_packages=(clang-format clang-tidy shellcheck eslint node-css-tree)
-heavy_packages=(chromium fonts-dejavu-core)
+export_packages=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+heavy_packages=(chromium fonts-dejavu-core "${export_packages[@]}")
 python_numpy=numpy==2.2.6
 python_testers=("$python_numpy" pytest==9.2.0 onnx==1.24.0)
 python_heavyweights=(torch==2.16.0 jax==0.10.2)
@@ -36,6 +37,9 @@ have() {
     graphviz) command -v dot ;;
     node-css-tree) NODE_PATH=/usr/share/nodejs node -e 'require("css-tree")' ;;
     fonts-dejavu-core) fc-list | grep . ;;
+    qemu-user) command -v qemu-aarch64 ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -x c - <<<'#include <stdio.h>' ;;
     groff-base) command -v groff ;;
     gcc) c_compiler ;;
     g++) command -v g++ || command -v c++ ;;

@@ -2,6 +2,7 @@
 
 The CPU's graphs are shared among the compilers and the vector widths that this machine can run.
 Each graph with named dimensions is compiled once and run at a sequence of sizes.
+Some graphs of each kind are exported, built and run, also for AArch64 under qemu-user.
 A graph that fails is cut down, and left as a .fg file that says how to run it again.
 """
 
@@ -37,10 +38,21 @@ class Setting:
     family: tuple[str, ...] = ()  # the worker's first words, which pick the kind of graph
 
     def with_sequences(self) -> "Setting":
-        return replace(self, name=f"{self.name}, sequences of sizes", family=("sequences",))
+        family = (*self.family, "sequences")
+        return replace(self, name=f"{self.name}, sequences of sizes", family=family)
+
+    def exported(self) -> "Setting":
+        """The export chooses its own instruction set, so its compiler gets no flag."""
+        compiler = {"FUSEGRAPH_TEST_EXPORT_CC": self.variables["CC"].split()[0]}
+        return Setting(f"{self.name}, exported", self.variables | compiler, ("exports",))
 
 
 REFERENCE = Setting("reference", {"FUSEGRAPH_TEST_DEVICE": "reference"})
+EMULATED = Setting(
+    "exported for aarch64",
+    {"FUSEGRAPH_TEST_DEVICE": "cpu", "FUSEGRAPH_TEST_EXPORT_ARCH": "aarch64"},
+    ("exports",),
+)
 
 
 def widths() -> dict[int, str]:
@@ -106,7 +118,7 @@ class Soak:
         self.output.mkdir(parents=True, exist_ok=True)
         device = setting.variables["FUSEGRAPH_TEST_DEVICE"]
         path = self.output / ("_".join([device, *setting.family, str(seed)]) + ".fg")
-        reference = replace(REFERENCE, family=setting.family)
+        reference = replace(REFERENCE, family=tuple(set(setting.family) - {"exports"}))
 
         def fails(text: str) -> bool:
             """A cut that the reference refuses too has only made the graph invalid."""
@@ -154,6 +166,7 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--simulated", type=int, default=1000, help="graphs on the simulated GPU")
     parser.add_argument("--sequences", type=int, default=600, help="of sizes, on the CPU")
     parser.add_argument("--simulated-sequences", type=int, help="a tenth of --simulated by default")
+    parser.add_argument("--exports", type=int, help="a twentieth of --graphs by default")
     parser.add_argument("--seed", type=int, default=1, help="of the first graph")
     parser.add_argument("--stride", type=int, default=31, help="of the math sweep; 0 skips it")
     parser.add_argument("--compiler", action="append", help="gcc and clang by default")
@@ -163,6 +176,8 @@ def read_options() -> argparse.Namespace:
     options.compiler = options.compiler or ["gcc", "clang"]
     if options.simulated_sequences is None:
         options.simulated_sequences = options.simulated // 10
+    if options.exports is None:
+        options.exports = options.graphs // 20
     for compiler in options.compiler:
         if not shutil.which(compiler):
             parser.error(f"the compiler {compiler} cannot be found")
@@ -181,6 +196,14 @@ def main() -> None:
     jobs += share_out([gpu], options.seed, options.simulated)
     jobs += share_out([cpu.with_sequences() for cpu in cpus], options.seed, options.sequences)
     jobs += share_out([gpu.with_sequences()], options.seed, options.simulated_sequences)
+    exports = [cpu.exported() for cpu in cpus]
+    jobs += share_out(exports, options.seed, options.exports)
+    named = [setting.with_sequences() for setting in exports]
+    jobs += share_out(named, options.seed, options.exports // 5)
+    if shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-gcc"):
+        jobs += share_out([EMULATED], options.seed, options.exports // 5)
+    elif options.exports:
+        print("soak: exports for AArch64 need qemu-user and a cross compiler", file=sys.stderr)
     machines = ["native", "baseline"] if options.stride else []
     tried: Counter[str] = Counter()
     failed: Counter[str] = Counter()

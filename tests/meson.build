@@ -36,7 +36,7 @@ endif
 foreach folder : ['graph', 'reference', 'formats', 'fusion', 'codegen', 'runtime', 'compile', 'api']
   subdir(folder)
 endforeach
-foreach folder : ['faults', 'tools', 'released']
+foreach folder : ['faults', 'tools', 'export', 'released']
   subdir(folder)
 endforeach
 

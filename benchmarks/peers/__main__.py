@@ -10,7 +10,8 @@ Beside ONNX Runtime, `onnx` times language models, `networks` vision, speech and
 and `sizes` decoding and new sizes. The suite `generate` times examples/generate.c beside llama.cpp,
 and `sharing` times two processes of fusegraph on the same CPUs. The suite `cliffs` times random
 graphs fused, unfused and in NumPy, and lists the slowest. The suite `startup` times first results
-with an empty cache, and fusegraph on a machine that has no compiler.
+with an empty cache, and fusegraph on a machine that has no compiler. The suite `export` times
+exported models beside the library.
 """
 
 import argparse
@@ -36,9 +37,10 @@ SHARING_SUITE = "sharing"
 GENERATE_SUITE = "generate"
 CLIFFS_SUITE = "cliffs"
 STARTUP_SUITE = "startup"
+EXPORT_SUITE = "export"
 ROUNDS = dict.fromkeys((*layers.SUITES, MODEL_SUITE, NETWORK_SUITE), 9)
 ROUNDS |= {RESNET_SUITE: 7, SIZES_SUITE: 3, GENERATE_SUITE: 5, STARTUP_SUITE: 7}
-OTHER_SUITES = (*ROUNDS, SHARING_SUITE, CLIFFS_SUITE)
+OTHER_SUITES = (*ROUNDS, SHARING_SUITE, EXPORT_SUITE, CLIFFS_SUITE)
 BUILD = Path(__file__).resolve().parents[2] / "build"
 MODEL_DIR = BUILD / "peers-models"
 WORKLOAD_OPTIONS = {"filter", "size", "contenders", "seconds", "keep_caches", "render"}
@@ -128,6 +130,15 @@ def time_sharing(options: argparse.Namespace, parser: argparse.ArgumentParser) -
     from . import sharing
 
     sharing.report(cpu_cases(sharing.CASES, options, parser), threads, rounds)
+    return 0
+
+
+def time_exports(options: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
+    *_, threads, rounds = run_fields(options, parser)
+    from . import export
+
+    cases = cpu_cases(export.CASES, options, parser)
+    export.report(cases, threads, rounds, options.model_dir or MODEL_DIR, options.output_dir)
     return 0
 
 
@@ -258,6 +269,8 @@ def main() -> int:
         parser.error(f"--model goes with --suite {MODEL_SUITE}, {SIZES_SUITE} or {STARTUP_SUITE}")
     if options.suite in (MODEL_SUITE, NETWORK_SUITE):
         return time_model(options, parser)
+    if options.suite == EXPORT_SUITE:
+        return time_exports(options, parser)
     refuse({"model_dir"}, options, parser)
     if options.suite == RESNET_SUITE:
         return time_resnet(options, parser)

@@ -248,6 +248,38 @@ static PyObject *load_parameters(Program *self, PyObject *args) {
     return valid ? none_unless(error) : NULL;
 }
 
+/* export_files(folder, name, arch, ranges), where that is a tuple of (name, least, most). */
+static PyObject *export_files(Program *self, PyObject *args) {
+    const char *folder = NULL;
+    const char *name = NULL;
+    const char *arch = NULL;
+    PyObject *rows = NULL;
+    if (!PyArg_ParseTuple(args, "yszO!:export", &folder, &name, &arch, &PyTuple_Type, &rows)) {
+        return NULL;
+    }
+    const int count = (int)Py_MIN(PyTuple_GET_SIZE(rows), INT_MAX);
+    fg_dim_range *ranges = PyMem_Calloc((size_t)count, sizeof *ranges);
+    if (!ranges) {
+        return PyErr_NoMemory();
+    }
+    bool valid = true;
+    for (int i = 0; valid && i < count; i++) {
+        long long least = 0;
+        long long most = 0;
+        valid = PyArg_Parse(PyTuple_GET_ITEM(rows, i), "(sLL)", &ranges[i].name, &least, &most);
+        ranges[i].least = least;
+        ranges[i].most = most;
+    }
+    fg_error *error = NULL;
+    if (valid) {
+        PyThreadState *state = release_gil();
+        fg_program_export(self->handle, folder, name, arch, count, ranges, NULL, &error);
+        restore_gil(state);
+    }
+    PyMem_Free(ranges);
+    return valid ? none_unless(error) : NULL;
+}
+
 static PyObject *wait_for_runs(Program *self, PyObject *args) {
     (void)args;
     fg_error *error = NULL;
@@ -279,6 +311,7 @@ static PyObject *guarded(Program *self, PyObject *args,
     X(parameter)                                                                                   \
     X(save_parameters)                                                                             \
     X(load_parameters)                                                                             \
+    X(export_files)                                                                                \
     X(wait_for_runs)
 
 #define DEFINE_GUARDED(name)                                                                       \

@@ -104,6 +104,19 @@ def patterns(optional: str | Iterable[str]) -> tuple[str, ...]:
     return (optional,) if isinstance(optional, str) else tuple(optional)
 
 
+def _ranges(dims: Mapping[str, Any]) -> tuple[tuple[str, int, int], ...]:
+    example = 'dims must be like {"batch": (1, 8), "width": 64}'
+    if not isinstance(dims, Mapping):
+        raise TypeError(f"{example}, not {dims!r}")
+    ranges = []
+    for name, sizes in dims.items():
+        ends = sizes if isinstance(sizes, tuple | list) else (sizes, sizes)
+        if len(ends) != 2 or not all(isinstance(end, int | np.integer) for end in ends):
+            raise TypeError(f"{example}, and has {sizes!r} for {name!r}")
+        ranges.append((name, int(ends[0]), int(ends[1])))
+    return tuple(ranges)
+
+
 class Graph:
     """A graph of ops: from Graph.load, Graph.parse, or a program's `graph`."""
 
@@ -237,6 +250,21 @@ class Program(_core.Dispatcher):
         """
         self._entries.clear()
         self._handle.load_parameters(os.fsencode(path), patterns(optional))
+
+    def export(
+        self,
+        folder: Path,
+        *,
+        name: str = "model",
+        arch: str | None = None,
+        dims: Mapping[str, int | tuple[int, int]] | None = None,
+    ) -> None:
+        """Writes NAME.c, NAME.h and NAME.weights, which run without fusegraph.
+
+        `arch` is an instruction set, such as "x86-64-v3" or "aarch64". `dims` gives each named
+        dimension a size, or its least and its greatest, as in {"batch": (1, 8)}.
+        """
+        self._handle.export_files(os.fsencode(folder), name, arch, _ranges({} if dims is None else dims))
 
     def wait(self) -> None:
         """Waits for its queued runs, and raises IndexError if one met an index out of range."""

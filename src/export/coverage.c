@@ -13,7 +13,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MOST_VARIANTS = 128, MOST_REGIONS = 1024, MOST_WORK = 1 << 27 };
+enum { MOST_VARIANTS = 128, MOST_REGIONS = 1024, MOST_WORK = 1 << 28, DEEPEST_OPENING = 3 };
 
 __extension__ typedef __int128 Wide;
 
@@ -49,8 +49,11 @@ typedef struct Search {
 
 static const int64_t prime = ((int64_t)1 << 61) - 1;
 
+/* 2^61 leaves a remainder of 1. */
 static int64_t reduce(Wide number) {
-    return (int64_t)((number % prime + prime) % prime);
+    number = (number & prime) + (number >> 61);
+    const int64_t rest = (int64_t)((number & prime) + (number >> 61));
+    return rest < 0 ? rest + prime : rest >= prime ? rest - prime : rest;
 }
 
 /* An end that reaches FGI_HUGE stands for no bound. */
@@ -84,6 +87,20 @@ static Bounds combine(const Search *s, Bounds a, Bounds b, bool divides) {
 
 static Bounds bounds_of(Search *s, const Region *region, int64_t extent);
 
+static Bounds bounds_of_terms(Search *s, const Region *region, int count, const Monomial *terms) {
+    Bounds sum = bounds_of(s, region, 0);
+    for (int i = 0; i < count; i++) {
+        Bounds product = bounds_of(s, region, terms[i].coefficient);
+        for (int j = 0; j < terms[i].degree; j++) {
+            const int64_t variable = fgi_handle(region->sizes, terms[i].variables[j]);
+            product = combine(s, product, bounds_of(s, region, variable), false);
+        }
+        sum = add(s, sum, product);
+    }
+    s->work += 4 + 4 * count;
+    return sum;
+}
+
 static Bounds bounds_of_variable(Search *s, const Region *region, const Entry *entry) {
     const Bounds a = bounds_of(s, region, entry->a);
     const Bounds b = bounds_of(s, region, entry->b);
@@ -116,20 +133,53 @@ static Bounds bounds_of(Search *s, const Region *region, int64_t extent) {
         return *known;
     }
     const Entry *entry = fgi_entry(region->sizes, extent);
-    Bounds sum = entry->kind == ENTRY_POLYNOMIAL ? bounds_of(s, region, 0)
-                                                 : bounds_of_variable(s, region, entry);
-    for (int i = 0; i < entry->term_count; i++) {
-        const Monomial *term = &entry->terms[i];
-        Bounds product = bounds_of(s, region, term->coefficient);
-        for (int j = 0; j < term->degree; j++) {
-            const int64_t variable = fgi_handle(region->sizes, term->variables[j]);
-            product = combine(s, product, bounds_of(s, region, variable), false);
-        }
-        sum = add(s, sum, product);
+    *known = entry->kind == ENTRY_POLYNOMIAL
+                 ? bounds_of_terms(s, region, entry->term_count, entry->terms)
+                 : bounds_of_variable(s, region, entry);
+    known->box = s->box;
+    return *known;
+}
+
+/* A minimum is written x - max(x - y, 0), whose terms move together. So this bounds the polynomial
+ * once with each side of its last such maximum. It leaves the fingerprint out. */
+static Bounds close_bounds(Search *s, const Region *region, const Polynomial *p, int depth) {
+    const Entry *entries = region->sizes->entries.items;
+    int last = p->count - 1;
+    while (last >= 0 && (p->terms[last].degree != 1 ||
+                         entries[p->terms[last].variables[0]].kind != ENTRY_POSITIVE)) {
+        last--;
     }
-    s->work += 4 + 4 * entry->term_count;
-    sum.box = s->box;
-    return *known = sum;
+    if (last < 0 || depth == 0) {
+        return bounds_of_terms(s, region, p->count, p->terms);
+    }
+    Monomial term = p->terms[last];
+    const Monomial factor = {.coefficient = term.coefficient};
+    term.coefficient = -term.coefficient;
+    Polynomial without = *p;
+    fgi_add_term(&without, term);
+    Polynomial with = without;
+    Polynomial inside;
+    fgi_polynomial_of(region->sizes, entries[term.variables[0]].a, &inside);
+    fgi_add_scaled(&with, &factor, &inside);
+    if (with.overflowed) {
+        return bounds_of_terms(s, region, p->count, p->terms);
+    }
+    const Bounds a = close_bounds(s, region, &without, depth - 1);
+    const Bounds b = close_bounds(s, region, &with, depth - 1);
+    int64_t (*const pick)(int64_t, int64_t) = factor.coefficient > 0 ? fgi_max : fgi_min;
+    return (Bounds){.low = pick(a.low, b.low), .high = pick(a.high, b.high)};
+}
+
+static Bounds bounds_of_guard(Search *s, const Region *region, int64_t guard) {
+    Bounds bounds = bounds_of(s, region, guard);
+    if (bounds.low < 0 && bounds.high >= 0) {
+        Polynomial p;
+        fgi_polynomial_of(region->sizes, guard, &p);
+        const Bounds closer = close_bounds(s, region, &p, DEEPEST_OPENING);
+        bounds.low = fgi_max(bounds.low, closer.low);
+        bounds.high = fgi_min(bounds.high, closer.high);
+    }
+    return bounds;
 }
 
 /* ---- The guards that bounds leave open ---- */
@@ -141,7 +191,7 @@ typedef FGI_LIST(int64_t) OpenGuards;
 static bool find_open_guards(Search *s, const Region *region, OpenGuards *open, int *widest) {
     int own = *widest;
     for (int i = 0; region->sizes && i < region->sizes->guards.count; i++) {
-        const Bounds bounds = bounds_of(s, region, region->sizes->guards.items[i]);
+        const Bounds bounds = bounds_of_guard(s, region, region->sizes->guards.items[i]);
         if (bounds.high < 0) {
             return false;
         }
@@ -216,6 +266,12 @@ static fg_status compile_corner(Search *s, fg_error **error) {
     char message[1024];
     snprintf(message, sizeof message, "%s", fg_error_message(failure));
     if (status != FG_OK && (status != FG_ERROR_SHAPE || !executable->sizes)) {
+        /* Such an error may be of these sizes alone. */
+        for (int dim = s->dim_count - 1; dim >= 0 && status == FG_ERROR_TYPE; dim--) {
+            fgi_error_prefix(&failure, "%s%s=%" PRId64 "%s",
+                             dim ? "" : "narrow the ranges to leave out ", e->ranges[dim].name,
+                             s->low[dim], dim < s->dim_count - 1 ? ", " : ": ");
+        }
         fgi_executable_release(executable);
         return fgi_error_move(error, failure);
     }

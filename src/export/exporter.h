@@ -22,7 +22,7 @@ typedef struct Variant {
 } Variant;
 
 /* How a port of the graph is exported. A parameter is state if a run assigns it or its shape has a
- * named dimension, and otherwise a weight. */
+ * named dimension or it is unset, and otherwise a weight. */
 typedef struct ExportedPort {
     const char *name;
     const Node *node;
@@ -32,6 +32,7 @@ typedef struct ExportedPort {
     Bytes elements;
     Shape shape;
     Bits fill;
+    bool unset;
 } ExportedPort;
 
 typedef struct StoredBytes {

@@ -56,9 +56,10 @@ static void print_ports(Exporter *e, Names *taken, Text *text) {
         /* Only the plan knows the shape of a blueprint's output. */
         const bool open = e->graph->blueprint && port->role == FG_ROLE_OUTPUT;
         fgi_text_add(
-            text, "    %s, /* %s */\n", constant_name(e, taken, kinds[port->role], port->name),
+            text, "    %s, /* %s%s */\n", constant_name(e, taken, kinds[port->role], port->name),
             open ? fg_dtype_name(node->dtype)
-                 : as_comment(e, fgi_type_text(node->dtype, node->shape, e->graph->sizes).chars));
+                 : as_comment(e, fgi_type_text(node->dtype, node->shape, e->graph->sizes).chars),
+            port->unset ? ", with no first value" : "");
     }
     fgi_text_add(text, "    EXPORTED_PORTS\n};\n\n");
 }

@@ -292,11 +292,11 @@ static void add_port(Exporter *e, const ExportedPort *port, Text *items) {
     if (port->elements.data) {
         add_shape(e, e->variants.items, &shape, port->shape);
     }
-    fgi_add_item(items, "{%s, \"%s\", %d, EXPORTED_%s, %s, %" PRId64 ", %" PRIu64 "U}",
+    fgi_add_item(items, "{%s, \"%s\", %d, EXPORTED_%s, %s, %" PRId64 ", %" PRIu64 "U, %s}",
                  string_literal(e, port->name), fg_dtype_name(port->node->dtype),
                  fgi_width(port->node->dtype), roles[port->role],
                  fgi_export_array(e, "int64_t", &shape), fgi_store_bytes(e, port->elements),
-                 port->fill);
+                 port->fill, port->unset ? "true" : "false");
 }
 
 fg_status fgi_print_model(Exporter *e, fg_error **error) {

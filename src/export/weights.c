@@ -23,9 +23,6 @@ static fg_status find_value(Exporter *e, ExportedPort *port, fg_tensor *tensor, 
         FGI_TRY(fgi_tensor_wait(tensor, error));
         port->elements = (Bytes){FGI_NEW(e->arena, char, tensor->bytes), tensor->bytes};
         port->shape = tensor->shape;
-    } else if (!contents.given) {
-        return fgi_fail(error, FG_ERROR_ARGUMENT,
-                        "parameter '%s' is unset: load or bind it before the export", port->name);
     } else if (contents.array) {
         fgi_array_hold_for(e->arena, contents.array);
         port->elements = (Bytes){contents.array->data, contents.array->bytes};
@@ -56,6 +53,20 @@ static void settle_value(Exporter *e, ExportedPort *port) {
     }
 }
 
+static void warn_of_unset(const Exporter *e) {
+    const char *first = NULL;
+    int count = 0;
+    for (int i = 0; i < e->graph->leaves.count; i++) {
+        first = e->ports[i].unset && count++ == 0 ? e->ports[i].name : first;
+    }
+    if (first) {
+        fgi_context_warn(
+            e->shared->context,
+            "parameter '%s' is unset%s, so the export's caller has to fill it as state", first,
+            count > 1 ? fgi_format(e->arena, " (one of %d)", count) : "");
+    }
+}
+
 fg_status fgi_gather_ports(Exporter *e, fg_error **error) {
     const Graph *graph = e->graph;
     FGI_TRY(fgi_program_wait(e->request.program, error));
@@ -67,14 +78,16 @@ fg_status fgi_gather_ports(Exporter *e, fg_error **error) {
                                                ? graph->leaves.items[i]
                                                : graph->outputs.items[i - graph->leaves.count]);
         const bool parameter = port.role == FG_ROLE_PARAMETER;
-        bool weight = parameter && !port.assigned;
+        const bool unset = parameter && !port.tensor && !node->contents.given;
+        bool weight = parameter && !port.assigned && !unset;
         for (int axis = 0; axis < node->shape.rank; axis++) {
             weight &= node->shape.dims[axis] >= 0;
         }
-        e->ports[i] =
-            (ExportedPort){port.name, node, port.role, .number = weight ? -1 : e->given_ports++};
+        e->ports[i] = (ExportedPort){port.name, node, port.role,
+                                     .number = weight ? -1 : e->given_ports++, .unset = unset};
         FGI_TRY(parameter ? find_value(e, &e->ports[i], port.tensor, error) : FG_OK);
     }
+    warn_of_unset(e);
     FGI_TRY(fgi_between_runs(e->shared->context, copy_parameters, e, error));
     for (int i = 0; i < graph->leaves.count; i++) {
         settle_value(e, &e->ports[i]);

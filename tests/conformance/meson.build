@@ -48,12 +48,22 @@ endforeach
 
 interpreter_program = executable('test_interpreter', random_sources, 'test_interpreter.c', dependencies: support_dep)
 device_tests += {'name': 'interpreter', 'program': interpreter_program, 'places': ['cpu']}
+export_dep = declare_dependency(
+  sources: 'random_export.c',
+  compile_args: '-DEXPORT_RUNNER="@0@"'.format(meson.project_source_root() / 'tests/export/runner.c'),
+  dependencies: support_dep,
+)
+device_tests += {
+  'name': 'exports',
+  'program': executable('test_exports', random_sources, 'test_exports.c', dependencies: export_dep),
+  'places': ['cpu'],
+}
 
 large_program = executable('test_large', 'test_large.c', dependencies: support_dep)
 device_tests += {'name': 'large', 'program': large_program, 'places': ['cpu'], 'suites': ['large']}
 device_tests += {'name': 'large', 'program': large_program, 'places': ['gpu'], 'suites': ['large', 'gpu']}
 
-soak_program = executable('soak', random_sources, 'soak.c', dependencies: support_dep)
+soak_program = executable('soak', random_sources, 'soak.c', dependencies: export_dep)
 if get_option('b_sanitize') == 'none'
   test(
     'soak_shrinks',

@@ -9,9 +9,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-void check_mode(const Script *script, Mode mode) {
+void judge_outcome(const Script *script, Outcome outcome) {
     const Graph *graph = &script->graph;
-    Outcome outcome = run_script(device(), script, mode);
     Array *sums = values_by_node(script, &outcome);
     for (NodeId id = 0; id < graph->nodes.count; id++) {
         if (!depends_on_order(fgi_node(graph, id))) {
@@ -29,6 +28,10 @@ void check_mode(const Script *script, Mode mode) {
     for (int i = 0; i < outcome.results.count; i++) {
         expect_same(&outcome.results.items[i], &values[result_node(script, i)]);
     }
+}
+
+void check_mode(const Script *script, Mode mode) {
+    judge_outcome(script, run_script(device(), script, mode));
 }
 
 void check_every_mode(Script *script) {

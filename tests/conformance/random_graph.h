@@ -34,6 +34,8 @@ void check_mode(const Script *script, Mode mode);
 void check_every_mode(Script *script);
 /* The fused graph has the same bits compiled and interpreted. */
 void expect_interpreter_agrees(Script *script);
+/* The same for results from elsewhere. */
+void judge_outcome(const Script *script, Outcome outcome);
 /* Holds results to a tolerance that suits a graph of f64, or one of whole numbers. */
 void expect_close_as_a_whole(Arrays got, Arrays wanted);
 
@@ -95,6 +97,12 @@ typedef struct Tally {
 
 /* Compiles the graph once, and judges its run at each of its sizes (random_sequence.c). */
 Tally check_sequence(const char *text, uint64_t seed, Mode mode);
+
+/* ---- Exports, built and run (random_export.c) ---- */
+
+void check_export(fg_context *context, const Script *script);
+/* The ranges are those of its first few sizes. */
+void check_export_of_sequence(fg_context *context, const char *text, uint64_t seed);
 
 /* Whether only the networks have the op. */
 static inline bool is_of_networks(Op op) {

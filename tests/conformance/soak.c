@@ -4,7 +4,8 @@
  *   soak print SEED          prints one
  *   soak replay SEED FILE    checks a graph from a file, on the inputs of that seed
  *
- * With `sequences` as the first word, the graphs have named dimensions and a sequence of sizes. */
+ * With `sequences` as the first word, the graphs have named dimensions and a sequence of sizes.
+ * With `exports` before that, it checks their exports. */
 #include "random_graph.h"
 
 #include <inttypes.h>
@@ -27,6 +28,7 @@ static bool is_a_network(uint64_t seed) {
 }
 
 static const char *replayed;
+static bool exports;
 
 static Script *script_of(void **state) {
     const uint64_t seed = (uintptr_t)*state;
@@ -47,7 +49,9 @@ static Script *script_of(void **state) {
 
 static void check(void **state) {
     Script *script = script_of(state);
-    if (has_network(script->text)) {
+    if (exports) {
+        check_export(device(), script);
+    } else if (has_network(script->text)) {
         check_network(script, true);
     } else {
         (has_layers(script->text) ? check_layers : check_every_mode)(script);
@@ -73,6 +77,10 @@ static const char *sequence_of(void **state) {
 
 static void check_sizes(void **state) {
     const char *text = sequence_of(state);
+    if (exports) {
+        check_export_of_sequence(device(), text, (uintptr_t)*state);
+        return;
+    }
     check_sequence(text, (uintptr_t)*state, FUSED);
     check_sequence(text, (uintptr_t)*state, UNFUSED);
 }
@@ -82,6 +90,9 @@ static void print_sizes(void **state) {
 }
 
 int main(int argc, char **argv) {
+    exports = argc > 1 && strcmp(argv[1], "exports") == 0;
+    argc -= exports;
+    argv += exports;
     const bool sequences = argc > 1 && strcmp(argv[1], "sequences") == 0;
     argc -= sequences;
     argv += sequences;
@@ -89,8 +100,9 @@ int main(int argc, char **argv) {
     const bool prints = argc == 3 && strcmp(argv[1], "print") == 0;
     replayed = argc == 4 && strcmp(argv[1], "replay") == 0 ? argv[3] : NULL;
     if (!checks && !prints && !replayed) {
-        fputs("usage: soak [sequences] check FIRST COUNT | print SEED | replay SEED FILE\n",
-              stderr);
+        fputs(
+            "usage: soak [exports] [sequences] check FIRST COUNT | print SEED | replay SEED FILE\n",
+            stderr);
         return 2;
     }
     const CMUnitTestFunction tests[2][2] = {{check, print}, {check_sizes, print_sizes}};

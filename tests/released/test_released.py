@@ -35,7 +35,7 @@ OPTIONS = {
 }
 FLAGS = """--input --output-dir --steps --check --load-parameters --save-parameters --arch --suite
     --filter --profile --compile --device --set --dim --json --optional --help --version
-    --runs --trace"""
+    --runs --trace --name"""
 JSON_KEYS = {
     "run graph.fg --check": """device kernels generated_kernels copies compiler_runs compile_ms
         scratch_bytes bytes check_passed outputs""",
@@ -43,6 +43,7 @@ JSON_KEYS = {
         scratch_bytes steps""",
     "bench graph.fg": """name fused_us unfused_us kernels unfused_kernels bytes copy_gbps
         read_gbps""",
+    "export graph.fg --output-dir out": "arch variants kernels weight_bytes source header weights",
     "info": "version device threads components",
 }
 

@@ -215,7 +215,7 @@ exported_status exported_reset(const exported_plan *plan, const exported_weights
     }
     for (int i = 0; i < EXPORTED_PORTS; i++) {
         const Port *port = &model.ports[i];
-        const size_t bytes = port->role == EXPORTED_STATE ? buffers[i].bytes : 0;
+        const size_t bytes = port->role == EXPORTED_STATE && !port->unset ? buffers[i].bytes : 0;
         const size_t stride = port->stored_shape ? bytes : (size_t)port->width;
         const void *from =
             port->stored_shape ? (const void *)(weights->inside.bytes + port->offset) : &port->fill;

@@ -11,6 +11,7 @@ typedef struct Port {
     const int64_t *stored_shape;
     int64_t offset;
     uint64_t fill;
+    bool unset; /* it has no first value */
 } Port;
 
 typedef struct DimRange {
