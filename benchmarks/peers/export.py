@@ -38,7 +38,7 @@ class Export:
         subprocess.run([*compiler, "-c", "model.c"], cwd=folder, check=True)
         self.build_seconds = time.perf_counter() - start
         host = Path(__file__).with_name("export_host.c")
-        link = ["-fopenmp", "-shared", "-I.", str(host), "model.o", "-lm", "-o", "model.so"]
+        link = ["-pthread", "-shared", "-I.", str(host), "model.o", "-lm", "-o", "model.so"]
         subprocess.run([*compiler, *link], cwd=folder, check=True)
         self._library = ctypes.CDLL(str(folder / "model.so"))
         self.call("host_load", os.fsencode(folder / "model.weights"))
@@ -91,12 +91,13 @@ def measure(
 def report(cases: list[str], most_threads: int, rounds: int, models: Path, logs: Path) -> None:
     print("| Model | Threads | Library, ms | Export, ms | Export / library | `cc -O2`, s |")
     print("|---|---|---|---|---|---|")
+    os.environ["FUSEGRAPH_COMPILE"] = "wait"
     worst = 0.0
     for name in dict.fromkeys(case.split("/")[0] for case in cases):
         model = Encoder.read(None) if name == "minilm" else Network.read(name, models, logs)
         export = None
         for threads in sorted({1, most_threads}):
-            program = fg.load(model.path, device_target="cpu", threads=threads, compile="wait")
+            program = fg.load(model.path, device_target="cpu", threads=threads)
             with tempfile.TemporaryDirectory() as folder:
                 export = export or Export(program, name, Path(folder))
             for case in (case for case in cases if case.startswith(name)):

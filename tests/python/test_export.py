@@ -16,7 +16,7 @@ def test_an_export_has_the_parameters_of_the_moment(tmp_path):
 
     @fg.jit(dynamic={"x": {0: "rows"}})
     def accumulate(x):
-        return total.assign(total + x.sum(axis=0))
+        return fg.assign(total, total + x.sum(axis=0))
 
     x = np.arange(6, dtype=np.float32).reshape(2, 3)
     accumulate(x)

@@ -172,7 +172,8 @@ static void print_needs(Exporter *e, const InstructionSet *set, const Needs *nee
     Text *text = &e->preamble;
     fgi_text_add(text, "enum { MOST_PARTS = %d, MOST_WORDS = %d };\n", needs->parts, needs->words);
     if (!needs->types[FG_F32] && !needs->types[FG_F64] && !needs->types[FG_I32] && !needs->bytes) {
-        fgi_text_add(text, "#define block_chains(...) 0\n#define run_chain_step(...) (void)0\n");
+        fgi_text_add(text, "#define block_chains(...) 0\n#define run_chain_step(memory, team, "
+                           "command, words) (void)(words)\n");
         return;
     }
     fgi_text_add(text,
