@@ -130,7 +130,12 @@ class Program:
     def save_parameters(self, path: bytes, /) -> None: ...
     def load_parameters(self, path: bytes, optional: tuple[str, ...], /) -> None: ...
     def export_files(
-        self, folder: bytes, name: str, arch: str | None, ranges: tuple[tuple[str, int, int], ...], /
+        self,
+        folder: bytes,
+        name: str,
+        arch: str | None,
+        ranges: tuple[tuple[str, int, int], ...],
+        /,
     ) -> None: ...
     def wait_for_runs(self) -> None: ...
 

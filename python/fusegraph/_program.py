@@ -264,7 +264,9 @@ class Program(_core.Dispatcher):
         `arch` is an instruction set, such as "x86-64-v3" or "aarch64". `dims` gives each named
         dimension a size, or its least and its greatest, as in {"batch": (1, 8)}.
         """
-        self._handle.export_files(os.fsencode(folder), name, arch, _ranges({} if dims is None else dims))
+        self._handle.export_files(
+            os.fsencode(folder), name, arch, _ranges({} if dims is None else dims)
+        )
 
     def wait(self) -> None:
         """Waits for its queued runs, and raises IndexError if one met an index out of range."""

@@ -63,22 +63,48 @@ void fgi_paste_file(Text *text, const char *path) {
 
 /* ---- Declarations ---- */
 
+typedef enum Placing { BEFORE_TABLES, AFTER_TABLES, IN_PREAMBLE } Placing;
+
 typedef struct Declaration {
     const char *text;
-    bool is_public;
+    Placing placing;
     bool needed;
 } Declaration;
 
 typedef struct Paster {
     Arena *arena;
-    FGI_LIST(Declaration) declarations;
+    Declaration *declarations;
+    int count;
     Table by_name; /* from a hash; a prototype and its function have the same name */
-    Table macros;  /* likewise, from those of the preamble to their bodies */
-    FGI_LIST(const char *) bodies;
+    Table macros;  /* the hashes of the preamble's */
 } Paster;
+
+static const char define[] = "\n#define ";
+
+static int count_of(const char *text, const char *part) {
+    int count = 0;
+    for (; (text = strstr(text, part)); text++) {
+        count++;
+    }
+    return count;
+}
 
 static uint64_t hash_of(const char *word, const char *end) {
     return fgi_hash_bytes(0, word, (size_t)(end - word));
+}
+
+/* Only those that are still defined at the end of the preamble. */
+static void list_macros(Paster *p, const char *preamble) {
+    for (const char *at = preamble; (at = strstr(at, define));) {
+        at += strlen(define);
+        const char *name = fgi_next_word(&at);
+        if (!strstr(at, fgi_format(p->arena, "#undef %.*s\n", (int)(at - name), name))) {
+            fgi_table_add(p->arena, &p->macros, hash_of(name, at), 0);
+            fgi_table_add(p->arena, &p->by_name, hash_of(name, at), p->count);
+            p->declarations[p->count++] =
+                (Declaration){fgi_strndup(p->arena, at, strcspn(at, "\n")), IN_PREAMBLE, false};
+        }
+    }
 }
 
 static void list_declarations(Paster *p, const char *device) {
@@ -91,71 +117,53 @@ static void list_declarations(Paster *p, const char *device) {
         const bool is_public = strncmp(at, " exported_", strlen(" exported_")) == 0;
         while (*at != '\n') {
             const char *name = fgi_next_word(&at);
-            fgi_table_add(p->arena, &p->by_name, hash_of(name, at), p->declarations.count);
+            if (fgi_table_get(&p->macros, hash_of(name, at)) < 0) {
+                fgi_table_add(p->arena, &p->by_name, hash_of(name, at), p->count);
+            }
         }
         Text text = {.arena = p->arena};
         paste_text(&text, at + 1);
-        FGI_PUSH(p->arena, p->declarations, (Declaration){fgi_text(&text), is_public, false});
-    }
-}
-
-/* Only those that are still defined at the end of the preamble. */
-static void list_macros(Paster *p, const char *preamble) {
-    static const char define[] = "\n#define ";
-    for (const char *at = preamble; (at = strstr(at, define));) {
-        at += strlen(define);
-        const char *name = fgi_next_word(&at);
-        const uint64_t hash = hash_of(name, at);
-        if (!strstr(at, fgi_format(p->arena, "#undef %.*s\n", (int)(at - name), name))) {
-            fgi_table_add(p->arena, &p->macros, hash, p->bodies.count);
-            FGI_PUSH(p->arena, p->bodies, fgi_strndup(p->arena, at, strcspn(at, "\n")));
-        }
+        p->declarations[p->count++] =
+            (Declaration){fgi_text(&text), is_public ? AFTER_TABLES : BEFORE_TABLES, is_public};
     }
 }
 
 static void need_names_in(Paster *p, const char *text) {
     for (const char *word = NULL; (word = fgi_next_word(&text));) {
         const uint64_t hash = hash_of(word, text);
-        const int macro = fgi_table_get(&p->macros, hash);
-        if (macro >= 0) {
-            const char *body = p->bodies.items[macro];
-            p->bodies.items[macro] = "";
-            need_names_in(p, body);
-            continue;
-        }
         size_t cursor = 0;
         for (int i = 0; (i = fgi_table_next(&p->by_name, hash, &cursor)) >= 0;) {
-            Declaration *declaration = &p->declarations.items[i];
-            if (!declaration->needed) {
-                declaration->needed = true;
-                need_names_in(p, declaration->text);
+            if (!p->declarations[i].needed) {
+                p->declarations[i].needed = true;
+                need_names_in(p, p->declarations[i].text);
             }
         }
     }
 }
 
-static void paste_needed(const Paster *p, Text *text, bool publics) {
-    for (int i = 0; i < p->declarations.count; i++) {
-        const Declaration *declaration = &p->declarations.items[i];
-        if (declaration->is_public ? publics : declaration->needed && !publics) {
-            fgi_text_add(text, "%s\n", declaration->text);
+static void paste_needed(const Paster *p, Text *text, Placing placing) {
+    for (int i = 0; i < p->count; i++) {
+        if (p->declarations[i].needed && p->declarations[i].placing == placing) {
+            fgi_text_add(text, "%s\n", p->declarations[i].text);
         }
     }
 }
 
 void fgi_paste_runtime(Exporter *e, Text *text) {
-    Paster p = {.arena = e->arena};
+    const char *preamble = fgi_text(&e->preamble);
+    const int most = count_of(preamble, define) + count_of(embedded_runtime, "\f");
+    Paster p = {.arena = e->arena, .declarations = FGI_NEW(e->arena, Declaration, most)};
+    list_macros(&p, preamble);
     list_declarations(&p, e->device->name);
-    list_macros(&p, fgi_text(&e->preamble));
     need_names_in(&p, fgi_text(&e->tables));
-    for (int i = 0; i < p.declarations.count; i++) {
-        if (p.declarations.items[i].is_public) {
-            need_names_in(&p, p.declarations.items[i].text);
+    for (int i = 0; i < p.count; i++) {
+        if (p.declarations[i].placing == AFTER_TABLES) {
+            need_names_in(&p, p.declarations[i].text);
         }
     }
     fgi_text_add(text, "/* ---- The runtime, from fusegraph's own sources ---- */\n\n");
-    paste_needed(&p, text, false);
+    paste_needed(&p, text, BEFORE_TABLES);
     fgi_text_add(text, "/* ---- The graph ---- */\n\n%s\n", fgi_text(&e->tables));
     fgi_text_add(text, "/* ---- The public functions ---- */\n\n");
-    paste_needed(&p, text, true);
+    paste_needed(&p, text, AFTER_TABLES);
 }

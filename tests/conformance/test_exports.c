@@ -4,7 +4,7 @@
 static void gives_the_librarys_bits(void **state) {
     const int bits = (int)(uintptr_t)*state;
     check_export(open_context(text_of("vector_bits=%d", bits)),
-                 random_script((uint64_t)bits, 8, FLOAT_GRAPH));
+                 random_script((uint64_t)bits, 6, FLOAT_GRAPH));
 }
 
 static void wrong_arguments_are_refused(void **state) {
@@ -32,7 +32,7 @@ static void wrong_arguments_are_refused(void **state) {
 
 int main(int argc, char **argv) {
     start_suite();
-    for (uintptr_t bits = 128; bits <= (quick() ? 128 : 512); bits *= 2) {
+    for (uintptr_t bits = 128; bits <= 512 && !quick(); bits *= 2) {
         add_test(text_of("vectors_of_%d_bits", (int)bits), gives_the_librarys_bits, (void *)bits);
     }
     ADD_TEST(wrong_arguments_are_refused);

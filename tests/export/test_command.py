@@ -50,7 +50,7 @@ class Building(ExportTest):
         self.call("./misuse")
 
         public = self.call("nm", "--defined-only", "--extern-only", "tagger.o").split()[2::3]
-        calls = "init load prepare reset run unload".split()
+        calls = ["init", "load", "prepare", "reset", "run", "unload"]
         self.assertEqual(public, [f"tagger_{name}" for name in calls])
         sections = self.call("size", "-A", "tagger.o")
         writable = r"^\.t?(?:data(?!\.rel\.ro)|bss)\S* +[1-9]"
@@ -76,13 +76,19 @@ class Building(ExportTest):
         (self.folder / "y.in").write_bytes(bytes(4))
         self.call("./a.out", "1", "2", "4")
         result = (self.folder / "z.output").read_bytes()
-        self.assertEqual((struct.unpack_from("qq", result), [*result[-4:]]), ((1, 4), [15, 26, 17, 28]))
+        self.assertEqual(
+            (struct.unpack_from("qq", result), [*result[-4:]]), ((1, 4), [15, 26, 17, 28])
+        )
         self.assertIn("do not fit", self.call("./a.out", "1", "2", "5", status=1))
         self.assertIn("does not fit its type", self.call("./a.out", "1", "128", "256", status=1))
         self.assertIn("first value of 'w'", self.call("./a.out", "1", "3", "6", status=1))
 
     def test_any_names_make_a_valid_header_of_c_and_cpp(self) -> None:
-        lines = ['"a*/b" = input f32["n*/\\"??/"]', '"A__B" = input f32[1]', 'output "é\\n" = "a*/b"']
+        lines = [
+            '"a*/b" = input f32["n*/\\"??/"]',
+            '"A__B" = input f32[1]',
+            'output "é\\n" = "a*/b"',
+        ]
         self.export(self.graph(*lines, name="2 odd.fg"))
         header = (self.folder / "model_2_odd.h").read_text()
         self.assertIn("MODEL_2_ODD_INPUT_A__B_2,", header)
@@ -107,11 +113,15 @@ class Writing(ExportTest):
             self.assertEqual(*files)
 
     def test_variants_share_weights_and_only_what_is_used_is_pasted(self) -> None:
-        graph = self.graph("x = input f32[n,256]", "w = parameter f32[256] = 2", "output y = mul(x, w)")
+        graph = self.graph(
+            "x = input f32[n,256]", "w = parameter f32[256] = 2", "output y = mul(x, w)"
+        )
         summary = self.json_of("export", graph, "--output-dir", ".", "--dim", "n=1:100000")
         self.assertGreater(summary["variants"], 3)
         self.assertEqual(summary["weight_bytes"], 256 + 1024)
-        self.assertNotRegex((self.folder / "graph.c").read_text(), "multiply_tiles|fg_exp|builtin_sort")
+        self.assertNotRegex(
+            (self.folder / "graph.c").read_text(), "multiply_tiles|fg_exp|builtin_sort"
+        )
 
     def test_sizes_that_must_agree_are_covered_without_trying_each(self) -> None:
         inputs = (f"{name} = input f32[{name}]" for name in ("past", "new", "total"))

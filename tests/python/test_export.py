@@ -16,7 +16,7 @@ def test_an_export_has_the_parameters_of_the_moment(tmp_path):
 
     @fg.jit(dynamic={"x": {0: "rows"}})
     def accumulate(x):
-        return fg.assign(total, total + x.sum(axis=0))
+        fg.assign(total, total + x.sum(axis=0))
 
     x = np.arange(6, dtype=np.float32).reshape(2, 3)
     accumulate(x)
@@ -24,7 +24,8 @@ def test_an_export_has_the_parameters_of_the_moment(tmp_path):
     subprocess.run(["cc", "-I.", RUNNER, "model.c", "-lm", "-pthread"], cwd=tmp_path, check=True)
     np.ones((9, 3), np.float32).tofile(tmp_path / "x.in")
     subprocess.run(["./a.out", "1", "9"], cwd=tmp_path, check=True)
-    assert np.fromfile(tmp_path / "output.output", np.float32)[-3:].tolist() == [12, 14, 16]
+    (state,) = tmp_path.glob("*.state")
+    assert np.fromfile(state, np.float32)[-3:].tolist() == [12, 14, 16]
 
 
 @pytest.mark.parametrize(
