@@ -10,11 +10,12 @@ are templates, with their headers.
 
 The output is one string of sections, in which a tab stands for four spaces. A section starts with a
 form feed and a heading: "file PATH" for a template, "any NAME..." for a declaration, or
-"DEVICE NAME..." for one in src/export/DEVICE.
+"DEVICE NAME..." for one in src/export/DEVICE. In lines of code, byte 128 + N stands for phrase N.
 """
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,8 @@ COMMENT = re.compile(rf"({STRING})|[ ]*/\*.*?\*/|[ ]*//[^\n]*", re.DOTALL)
 WORD = re.compile(rf"{STRING}|(?<![\w.])(?<!->)([A-Za-z_]\w*)")
 ATTRIBUTE = re.compile(r"__attribute__\(\((?:[^()]|\([^()]*\))*\)\)|__extension__|FG_API ")
 INCLUDE = re.compile(r'^#include "(.*)"\n', re.MULTILINE)
+# The first alternative passes over headings and includes.
+PHRASE = re.compile(r'^(?:\f|#include ").*|([A-Za-z]{2,}[0-9]*(?:_t)?[_ ]?|[^\w\n\t\f#]{2,})', re.M)
 GUARD = re.compile(r"\A\s*#ifndef (\w+)\n#define \1\n(.*)#endif\s*\Z", re.DOTALL)
 
 
@@ -197,10 +200,20 @@ def sections(files: list[Path]) -> Iterator[tuple[str, str]]:
         yield " ".join([owner, *dict.fromkeys(declaration.names)]), declaration.text
 
 
+def shorten(text: str) -> tuple[str, list[str]]:
+    """Gives a character of its own to each of the phrases that save the most."""
+    assert text.isascii()
+    text = re.sub(r"^(    )+", lambda found: "\t" * (len(found[0]) // 4), text, flags=re.M)
+    counts = Counter(phrase for phrase in PHRASE.findall(text) if phrase)
+    phrases = sorted(counts, key=lambda phrase: counts[phrase] * (1 - len(phrase)))[:128]
+    codes = {phrase: chr(128 + number) for number, phrase in enumerate(phrases)}
+    return PHRASE.sub(lambda found: codes.get(found[1], found[0]), text), phrases
+
+
 def literal(line: str) -> str:
-    line = re.sub(r"\A(    )+", lambda found: "\t" * (len(found[0]) // 4), line)
     for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("?", "\\?"), ("\t", "\\t")):
         line = line.replace(plain, escaped)
+    line = "".join(c if c.isascii() else f"\\{ord(c):o}" for c in line)
     return f'    "{line}\\n"\n'.replace("\f", "\\f")
 
 
@@ -211,8 +224,12 @@ def main() -> None:
         f"\f{heading}\n" + re.sub(r"\n\n+", "\n\n", body.strip("\n")) + "\n"
         for heading, body in sections(files)
     )
+    text, phrases = shorten(text)
+    table = ", ".join(literal(phrase).strip().replace('\\n"', '"') for phrase in phrases)
+    start = f"static const char phrases[][{max(map(len, phrases)) + 1}] = {{{table}}};\n"
     lines = "".join(map(literal, text.removesuffix("\n").split("\n")))
-    Path(output).write_text(f"static const char embedded_runtime[] =\n{lines};\n", encoding="utf-8")
+    source = f"{start}static const char embedded_runtime[] =\n{lines};\n"
+    Path(output).write_text(source, encoding="utf-8")
     included = {str(path) for file in files for path in templates_in(code_of(file))}
     escaped = (path.replace(" ", "\\ ") for path in sorted(included))
     Path(depfile).write_text(f"{output}: {' '.join(escaped)}\n", encoding="utf-8")

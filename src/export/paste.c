@@ -40,10 +40,13 @@ static void paste_text(Text *text, const char *from) {
             from += strlen(include);
             fgi_paste_file(text, fgi_strndup(text->arena, from, strcspn(from, "\"")));
         } else {
-            for (; *from == '\t'; from++) {
-                fgi_text_append(text, "    ", 4);
+            for (; from < end; from++) {
+                const unsigned char code = (unsigned char)*from;
+                const char *phrase = code == '\t'  ? "    "
+                                     : code >= 128 ? phrases[code - 128]
+                                                   : NULL;
+                fgi_text_append(text, phrase ? phrase : from, phrase ? strlen(phrase) : 1);
             }
-            fgi_text_append(text, from, (size_t)(end - from));
         }
         from = end;
     }
