@@ -151,36 +151,13 @@ static void release(void *prepared) {
 
 /* ---- Queueing ---- */
 
-static fg_status execute(const LibraryCall *call, cudaStream_t stream, Descriptor *pack,
-                         fg_error **error) {
-    const Plan *plan = call->prepared;
-    const Cudnn *library = plan->library;
-    const int64_t identifiers[] = {fgi_convolution_operand(&plan->problem, 0),
-                                   fgi_convolution_operand(&plan->problem, 1),
-                                   plan->problem.computed};
-    const void *addresses[] = {call->a, call->b, call->result};
-    void *workspace = call->workspace_bytes > 0 ? call->workspace : NULL;
-    const Setting settings[] = {
-        SETTING(VARIANT_PACK_UNIQUE_IDS, INT64, CONVOLUTION_TENSORS, identifiers),
-        SETTING(VARIANT_PACK_DATA_POINTERS, VOID_PTR, CONVOLUTION_TENSORS, addresses),
-        SETTING(VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace),
-        {0}};
-    FGI_TRY(
-        fgi_cudnn_describe(library, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, settings, pack, error));
-    FGI_TRY(DNN_CALL(library, error, cudnnSetStream, library->handle, stream));
-    return DNN_CALL(library, error, cudnnBackendExecute, library->handle, plan->parts[PART_PLAN],
-                    *pack);
-}
-
 static fg_status queue(const LibraryCall *call, cudaStream_t stream, fg_error **error) {
     Cudnn *library = ((Plan *)call->prepared)->library;
-    Descriptor pack = NULL;
     fg_error *cause = NULL;
     pthread_mutex_lock(&library->lock);
-    if (execute(call, stream, &pack, &cause) != FG_OK) {
+    if (fgi_cudnn_execute(call, stream, &cause) != FG_OK) {
         name_problem(&call->problem.convolution, &cause);
     }
-    fgi_cudnn_destroy(library, 1, &pack);
     pthread_mutex_unlock(&library->lock);
     return fgi_error_move(error, cause);
 }

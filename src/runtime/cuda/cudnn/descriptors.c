@@ -1,4 +1,4 @@
-/* Making cuDNN's descriptors, and stating a convolution in them. */
+/* Making cuDNN's descriptors, and stating a convolution and its addresses in them. */
 #include "runtime/cuda/cudnn/backend.h"
 
 #include "base/sizes.h"
@@ -18,7 +18,8 @@ fg_status fgi_cudnn_check(const Cudnn *library, cudnnStatus_t result, const char
         return FG_OK;
     }
     const fg_status status = status_of(result);
-    return fgi_fail(error, status, "%s failed: %s", call, library->api.cudnnGetErrorString(result));
+    return fgi_fail(error, status, "%s failed: %s", call,
+                    DNN_FUNCTION(library, cudnnGetErrorString)(result));
 }
 
 fg_status fgi_cudnn_describe(const Cudnn *library, cudnnBackendDescriptorType_t type,
@@ -36,7 +37,7 @@ fg_status fgi_cudnn_describe(const Cudnn *library, cudnnBackendDescriptorType_t 
 void fgi_cudnn_destroy(const Cudnn *library, int count, Descriptor *descriptors) {
     for (int i = count - 1; i >= 0; i--) {
         if (descriptors[i]) {
-            library->api.cudnnBackendDestroyDescriptor(descriptors[i]);
+            DNN_FUNCTION(library, cudnnBackendDestroyDescriptor)(descriptors[i]);
             descriptors[i] = NULL;
         }
     }
@@ -72,7 +73,7 @@ static fg_status describe_tensor(Plan *plan, const Convolution *problem, Convolu
         SETTING(TENSOR_BYTE_ALIGNMENT, INT64, 1, &problem->alignments[tensor]),
         SETTING(TENSOR_DIMENSIONS, INT64, rank, dims),
         SETTING(TENSOR_STRIDES, INT64, rank, strides),
-        {0}};
+        NO_MORE_SETTINGS};
     return fgi_cudnn_describe(plan->library, CUDNN_BACKEND_TENSOR_DESCRIPTOR, settings,
                               &plan->parts[tensor], error);
 }
@@ -106,7 +107,7 @@ static fg_status describe_window(Plan *plan, const Convolution *problem, fg_erro
                                 SETTING(CONVOLUTION_DILATIONS, INT64, rank, dilations),
                                 SETTING(CONVOLUTION_PRE_PADDINGS, INT64, rank, before),
                                 SETTING(CONVOLUTION_POST_PADDINGS, INT64, rank, after),
-                                {0}};
+                                NO_MORE_SETTINGS};
     return fgi_cudnn_describe(plan->library, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, settings,
                               &plan->parts[PART_WINDOW], error);
 }
@@ -126,10 +127,11 @@ typedef struct Operation {
         }                                                                                          \
     }
 
+/* In the order of the tensors. */
 static const Operation operations[CONVOLUTION_TENSORS] = {
-    [TENSOR_IMAGE] = OPERATION(BACKWARD_DATA, BWD_DATA, DX, W, DY),
-    [TENSOR_WEIGHT] = OPERATION(BACKWARD_FILTER, BWD_FILTER, X, DW, DY),
-    [TENSOR_RESPONSE] = OPERATION(FORWARD, FORWARD, X, W, Y),
+    OPERATION(BACKWARD_DATA, BWD_DATA, DX, W, DY),
+    OPERATION(BACKWARD_FILTER, BWD_FILTER, X, DW, DY),
+    OPERATION(FORWARD, FORWARD, X, W, Y),
 };
 
 static fg_status describe_operation(Plan *plan, fg_error **error) {
@@ -145,8 +147,9 @@ static fg_status describe_operation(Plan *plan, fg_error **error) {
         {operation->window, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
          (const void *)&plan->parts[PART_WINDOW]}};
     for (int i = 0; i < CONVOLUTION_TENSORS; i++) {
-        settings[3 + i] = (Setting){operation->tensors[i], CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                                    (const void *)&plan->parts[i]};
+        const Setting tensor = {operation->tensors[i], CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                                (const void *)&plan->parts[i]};
+        settings[3 + i] = tensor;
     }
     return fgi_cudnn_describe(plan->library, operation->type, settings,
                               &plan->parts[PART_OPERATION], error);
@@ -156,9 +159,10 @@ fg_status fgi_cudnn_describe_problem(Plan *plan, fg_error **error) {
     Convolution problem = plan->problem;
     /* The quickest engines take two or three spatial axes. */
     if (problem.rank == 1) {
+        const ConvolutionAxis single = {1, 1, 1, 1, 1, 0};
         problem.rank = 2;
         problem.axes[1] = problem.axes[0];
-        problem.axes[0] = (ConvolutionAxis){1, 1, 1, 1, 1, 0};
+        problem.axes[0] = single;
     }
     for (int tensor = 0; tensor < CONVOLUTION_TENSORS; tensor++) {
         FGI_TRY(describe_tensor(plan, &problem, (ConvolutionTensor)tensor, error));
@@ -168,7 +172,36 @@ fg_status fgi_cudnn_describe_problem(Plan *plan, fg_error **error) {
     const Setting settings[] = {
         SETTING(OPERATIONGRAPH_HANDLE, HANDLE, 1, &plan->library->handle),
         SETTING(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, 1, &plan->parts[PART_OPERATION]),
-        {0}};
+        NO_MORE_SETTINGS};
     return fgi_cudnn_describe(plan->library, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, settings,
                               &plan->parts[PART_GRAPH], error);
+}
+
+/* ---- Queueing ---- */
+
+static fg_status execute(const LibraryCall *call, cudaStream_t stream, Descriptor *pack,
+                         fg_error **error) {
+    const Plan *plan = (const Plan *)call->prepared;
+    const Cudnn *library = plan->library;
+    const int64_t identifiers[] = {fgi_convolution_operand(&plan->problem, 0),
+                                   fgi_convolution_operand(&plan->problem, 1),
+                                   plan->problem.computed};
+    const void *addresses[] = {call->a, call->b, call->result};
+    void *workspace = call->workspace_bytes > 0 ? call->workspace : NULL;
+    const Setting settings[] = {
+        SETTING(VARIANT_PACK_UNIQUE_IDS, INT64, CONVOLUTION_TENSORS, identifiers),
+        SETTING(VARIANT_PACK_DATA_POINTERS, VOID_PTR, CONVOLUTION_TENSORS, addresses),
+        SETTING(VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace), NO_MORE_SETTINGS};
+    FGI_TRY(
+        fgi_cudnn_describe(library, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, settings, pack, error));
+    FGI_TRY(DNN_CALL(library, error, cudnnSetStream, library->handle, stream));
+    return DNN_CALL(library, error, cudnnBackendExecute, library->handle, plan->parts[PART_PLAN],
+                    *pack);
+}
+
+fg_status fgi_cudnn_execute(const LibraryCall *call, cudaStream_t stream, fg_error **error) {
+    Descriptor pack = NULL;
+    const fg_status status = execute(call, stream, &pack, error);
+    fgi_cudnn_destroy(((const Plan *)call->prepared)->library, 1, &pack);
+    return status;
 }

@@ -65,11 +65,12 @@ static fg_status try_configuration(Plan *plan, Descriptor configuration, fg_erro
     const Setting settings[] = {
         SETTING(EXECUTION_PLAN_HANDLE, HANDLE, 1, &library->handle),
         SETTING(EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &configuration),
-        {0}};
+        NO_MORE_SETTINGS};
     FGI_TRY(fgi_cudnn_describe(library, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, settings,
                                &plan->parts[PART_PLAN], error));
+    int64_t count = 0;
     FGI_TRY(DNN_CALL(library, error, cudnnBackendGetAttribute, plan->parts[PART_PLAN],
-                     CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &(int64_t){0},
+                     CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
                      &plan->workspace_bytes));
     return plan->workspace_bytes <= most_workspace(&plan->problem) ? FG_OK : FG_ERROR_LIMIT;
 }
@@ -109,8 +110,7 @@ static fg_status ask_heuristic(Plan *plan, cudnnBackendHeurMode_t mode, Descript
     const Cudnn *library = plan->library;
     const Setting settings[] = {
         SETTING(ENGINEHEUR_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &plan->parts[PART_GRAPH]),
-        SETTING(ENGINEHEUR_MODE, HEUR_MODE, 1, &mode),
-        {0}};
+        SETTING(ENGINEHEUR_MODE, HEUR_MODE, 1, &mode), NO_MORE_SETTINGS};
     FGI_TRY(fgi_cudnn_describe(library, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, settings, heuristic,
                                error));
     int64_t room = 0;
