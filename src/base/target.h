@@ -7,12 +7,18 @@
 
 typedef enum Dialect { DIALECT_C, DIALECT_CUDA } Dialect;
 
+/* The numbers that may follow sm_. */
+enum { LEAST_ARCH = 10, MOST_ARCH = 9999 };
+
 /* The first GPUs whose blocks can form clusters, and the size that any whole one of them allows. */
 enum { FIRST_ARCH_WITH_CLUSTERS = 90, PORTABLE_CLUSTER = 8 };
 
 /* The first with mma.sync for bf16 and with cp.async, and the shared memory that any block may
  * have. */
 enum { FIRST_ARCH_WITH_MMA = 80, USUAL_SHARED_BYTES = 48 << 10 };
+
+/* The first whose libraries take bf16. */
+enum { FIRST_BF16_ARCH = 80 };
 
 typedef struct Target {
     Dialect dialect;
@@ -23,5 +29,14 @@ typedef struct Target {
     int arch;                /* CUDA: 90 for sm_90 */
     int cluster_limit;       /* CUDA: the most blocks in a cluster; 0 to go by the architecture */
 } Target;
+
+/* Without a device, the target is an H100 but for its architecture. */
+static inline Target fgi_absent_gpu(int arch) {
+    return (Target){.dialect = DIALECT_CUDA,
+                    .vector_bytes = 16,
+                    .processors = 132,
+                    .cache_bytes = 50 << 20,
+                    .arch = arch};
+}
 
 #endif

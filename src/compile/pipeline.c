@@ -10,14 +10,15 @@
 
 /* ---- The target ---- */
 
-/* Without a device, the target is an H100 but for its architecture. */
 static Target target_of(const SharedProgram *shared) {
-    const Target absent_gpu = {.dialect = DIALECT_CUDA,
-                               .vector_bytes = 16,
-                               .processors = 132,
-                               .cache_bytes = 50 << 20,
-                               .arch = shared->settings.arch};
-    return shared->device ? shared->device->target : absent_gpu;
+    return shared->device ? shared->device->target : fgi_absent_gpu(shared->settings.arch);
+}
+
+/* Without a device, the libraries are taken to be there. */
+static bool has_library(const Compilation *c, Library library, fg_dtype dtype) {
+    Device *device = c->shared->device;
+    return device ? device->ops->has_library(device, library, dtype)
+                  : dtype != FG_BF16 || c->target.arch >= FIRST_BF16_ARCH;
 }
 
 /* A GPU's library is opened only for a graph that needs them. */
@@ -28,7 +29,6 @@ static unsigned library_types(const Compilation *c) {
     if (c->target.dialect == DIALECT_C) {
         return 1U << FG_F32 | 1U << FG_F64 | 1U << FG_I32;
     }
-    Device *device = c->shared->device;
     unsigned types = 0;
     for (NodeId id = 0; id < c->graph->nodes.count; id++) {
         const Node *node = fgi_node(c->graph, id);
@@ -38,9 +38,9 @@ static unsigned library_types(const Compilation *c) {
         if ((node->op != OP_MATMUL && !expands) || !fgi_is_float(dtype) || types >> dtype & 1) {
             continue;
         }
-        const bool native = !device || device->ops->has_library(device, LIBRARY_MATMUL, dtype);
-        const bool widened = !native && fgi_is_half(dtype) &&
-                             device->ops->has_library(device, LIBRARY_MATMUL, FG_F32);
+        const bool native = has_library(c, LIBRARY_MATMUL, dtype);
+        const bool widened =
+            !native && fgi_is_half(dtype) && has_library(c, LIBRARY_MATMUL, FG_F32);
         types |= native ? 1U << dtype : widened ? 1U << FG_F32 : 0;
     }
     return types;
@@ -53,16 +53,13 @@ static unsigned convolution_types(const Compilation *c) {
         const Node *node = fgi_node(c->graph, id);
         wanted |= fgi_is_convolution(node) && fgi_is_float(node->dtype);
     }
-    Device *device = c->shared->device;
     if (!wanted || c->shared->settings.conv_by_matmul ||
-        (device && !device->ops->has_library(device, LIBRARY_CONVOLUTION, FG_F32))) {
+        !has_library(c, LIBRARY_CONVOLUTION, FG_F32)) {
         return 0;
     }
     unsigned types = 0;
     for (int i = 0; i < FGI_COUNT(floats); i++) {
-        const bool taken =
-            !device || device->ops->has_library(device, LIBRARY_CONVOLUTION, floats[i]);
-        types |= (unsigned)taken << floats[i];
+        types |= (unsigned)has_library(c, LIBRARY_CONVOLUTION, floats[i]) << floats[i];
     }
     return types;
 }

@@ -1,6 +1,7 @@
 /* The table of options: each key's values, default and level. */
 #include "runtime/settings.h"
 
+#include "base/target.h"
 #include "base/text.h"
 #include "runtime/cpu/threads.h"
 
@@ -10,7 +11,7 @@
 
 #define COMPILE_MODES "background, wait or never"
 
-enum { MOST_ORDINAL = 1023, LEAST_ARCH = 10, MOST_ARCH = 9999 };
+enum { MOST_ORDINAL = 1023 };
 
 typedef struct Key Key;
 

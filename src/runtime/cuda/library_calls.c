@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { FIRST_BF16_ARCH = 80 };
-
 static const struct {
     const char *name;
     const char *header;
