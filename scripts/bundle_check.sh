@@ -95,6 +95,7 @@ step_tests() {
     if grep -q '^cudnn *not found' "$logs/info.log"; then
       record cudnn skipped "it was not found, so convolutions are tested only without it"
     fi
+    command -v nvcc >/dev/null || record export skipped "test_cuda_export needs nvcc"
     # shellcheck disable=SC2016 # the inner shell expands it
     attempt own_stream 120 "${ours[@]}" bash -c '"$0" | grep -x "0 1 3 5"' \
       "$bundle/examples/own_stream" &

@@ -44,9 +44,13 @@ class Declaration:
         return self.file.is_relative_to(SOURCES / "export")
 
 
+def without_comments(file: Path) -> str:
+    return COMMENT.sub(lambda found: found[1] or "", file.read_text(encoding="utf-8"))
+
+
 def code_of(file: Path) -> str:
     """The file without its comments and its guard. It includes only files that are pasted whole."""
-    text = COMMENT.sub(lambda found: found[1] or "", file.read_text(encoding="utf-8"))
+    text = without_comments(file)
     if file.parent.name != "builtins":
         text = INCLUDE.sub(lambda found: found[0] if found[1].endswith(".inc") else "", text)
     return re.sub(r" +\\\n", " \\\\\n", GUARD.sub(r"\2", text))
@@ -113,6 +117,11 @@ def templates_in(code: str) -> Iterator[Path]:
     for name in INCLUDE.findall(code):
         yield SOURCES / name
         yield from templates_in(code_of(SOURCES / name))
+
+
+def whole_files(template: Path) -> list[Path]:
+    """The sources that a .in file includes."""
+    return list(templates_in(template.read_text(encoding="utf-8")))
 
 
 def instantiation(file: Path) -> Declaration:
@@ -182,6 +191,10 @@ def sections(files: list[Path]) -> Iterator[tuple[str, str]]:
     for file in files:
         if file.suffix == ".in":
             templates[file] = file.read_text(encoding="utf-8")
+            if included := whole_files(file):
+                templates |= {path: code_of(path) for path in included}
+                # This has no name and is not stored, but what it needs is.
+                declarations.append(Declaration(file, [], without_comments(file)))
         elif file.parent.name == "builtins":
             templates |= {path: code_of(path) for path in [file, *templates_in(code_of(file))]}
         elif included := list(templates_in(code_of(file))):
@@ -197,7 +210,8 @@ def sections(files: list[Path]) -> Iterator[tuple[str, str]]:
     for declaration in keep_needed(declarations, taken):
         folder = declaration.file.parent.name
         owner = folder if declaration.is_exports and folder != "runtime" else "any"
-        yield " ".join([owner, *dict.fromkeys(declaration.names)]), declaration.text
+        if declaration.names:
+            yield " ".join([owner, *dict.fromkeys(declaration.names)]), declaration.text
 
 
 def shorten(text: str) -> tuple[str, list[str]]:
@@ -231,6 +245,7 @@ def main() -> None:
     source = f"{start}static const char embedded_runtime[] =\n{lines};\n"
     Path(output).write_text(source, encoding="utf-8")
     included = {str(path) for file in files for path in templates_in(code_of(file))}
+    included |= {str(path) for file in files if file.suffix == ".in" for path in whole_files(file)}
     escaped = (path.replace(" ", "\\ ") for path in sorted(included))
     Path(depfile).write_text(f"{output}: {' '.join(escaped)}\n", encoding="utf-8")
 

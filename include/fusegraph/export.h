@@ -29,9 +29,10 @@ typedef struct fg_export_summary {
  * the program's options and the present values of its parameters.
  *
  * `name` also starts every public name in the source; NULL is "model". `arch` is "x86-64",
- * "x86-64-v3", "x86-64-v4", "aarch64", or "cpu" for this machine's; NULL is that of the program's
- * device. A named dimension that has no range keeps the size from fg_program_set_dim, or else takes
- * 1 to 1024 with a warning. `summary` may be NULL. */
+ * "x86-64-v3", "x86-64-v4", "aarch64", or "cpu" for this machine's; or for a NAME.cu, a GPU's such
+ * as "sm_90", or "cuda" for the one present. NULL is that of the program's device. A named
+ * dimension that has no range keeps the size from fg_program_set_dim, or else takes 1 to 1024 with
+ * a warning. `summary` may be NULL. */
 FG_API fg_status fg_program_export(fg_program *program, const char *folder, const char *name,
                                    const char *arch, int range_count, const fg_dim_range *ranges,
                                    fg_export_summary *summary, fg_error **error);

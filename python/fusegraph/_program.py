@@ -261,8 +261,9 @@ class Program(_core.Dispatcher):
     ) -> None:
         """Writes NAME.c, NAME.h and NAME.weights, which run without fusegraph.
 
-        `arch` is an instruction set, such as "x86-64-v3" or "aarch64". `dims` gives each named
-        dimension a size, or its least and its greatest, as in {"batch": (1, 8)}.
+        `arch` is an instruction set, such as "x86-64-v3" or "aarch64", or for a NAME.cu a GPU's,
+        such as "sm_90". `dims` gives each named dimension a size, or its least and its greatest, as
+        in {"batch": (1, 8)}.
         """
         self._handle.export_files(
             os.fsencode(folder), name, arch, _ranges({} if dims is None else dims)

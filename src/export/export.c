@@ -8,7 +8,7 @@
 
 enum { LONGEST_NAME = 64, USUAL_MOST_SIZE = 1024 };
 
-static const ExportDevice *const devices[] = {&fgi_cpu_export};
+static const ExportDevice *const devices[] = {&fgi_cpu_export, &fgi_cuda_export};
 
 /* ---- The arguments ---- */
 

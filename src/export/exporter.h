@@ -84,6 +84,7 @@ struct Exporter {
 };
 
 extern const ExportDevice fgi_cpu_export;
+extern const ExportDevice fgi_cuda_export;
 
 /* ---- coverage.c ---- */
 

@@ -9,3 +9,5 @@ test(
   suite: 'cli',
   timeout: 300,
 )
+
+subdir('cuda')

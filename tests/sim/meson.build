@@ -115,6 +115,16 @@ sim_libraries += shared_library(
 )
 subdir('other')
 
+sim_nvcc = configure_file(
+  input: 'nvcc.py',
+  output: 'nvcc',
+  configuration: {
+    'COMPILER': sim_compiler.full_path(),
+    'HEADERS': cuda_path / 'include',
+    'KERNEL_DIR': meson.current_source_dir() / 'kernel',
+  },
+)
+
 if cmocka_dep.found()
   sim_instructions = meson.project_source_root() / 'src/codegen/cuda/helpers/instructions.h'
   sim_topics = ['capture', 'counting', 'faults', 'kernels', 'matrices', 'runtime']

@@ -266,6 +266,12 @@ cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t handle, enum cudaFuncAt
     return SIM_CALL(set_attribute(handle, attribute, value));
 }
 
+/* The stand-in for nvcc makes each kernel's name a handle. */
+cudaError_t cudaFuncSetAttribute(const void *function, enum cudaFuncAttribute attribute,
+                                 int value) {
+    return SIM_CALL(set_attribute((cudaKernel_t)function, attribute, value));
+}
+
 cudaError_t cudaLibraryUnload(cudaLibrary_t handle) {
     return SIM_CALL_REGARDLESS(unload(handle));
 }
