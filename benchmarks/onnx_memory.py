@@ -58,7 +58,7 @@ def survey(path: Path, length: int) -> tuple[int, dict[str, Any]]:
 def peak(way: str, path: Path, inputs: dict[str, Any], threads: int) -> int:
     """Above the process with its context open, and for `prepare` with the caller's ModelProto."""
     with tempfile.TemporaryDirectory() as cache:
-        context = fg.Context(device_target="cpu", threads=threads, cache_dir=cache)
+        context = fg.Context(device_target="cpu", threads=threads, cache_dir=cache, compile="wait")
         model = None if way == "fg.load" else onnx.load(path)
         Path("/proc/self/clear_refs").write_text("5")  # starts the peak anew
         before = resident("VmRSS")

@@ -7,12 +7,18 @@ if have_cuda
 endif
 subdir('support')
 
-# A place is `cpu`, `reference`, `cuda` (the simulator) or `gpu` (a real one).
-every_place = ['cpu', 'reference', 'cuda', 'gpu']
+# A place is `cpu` (with compiled kernels), `interpreted` (the CPU without them), `reference`,
+# `cuda` (the simulator) or `gpu` (a real one). Sanitizers cannot see into compiled kernels, so their
+# build has those only in the tests of compiling. `./dev test-compiled` compiles for every test.
+sanitized = get_option('b_sanitize') != 'none'
+cpu_place = sanitized ? 'interpreted' : 'cpu'
+other_places = ['reference', 'cuda', 'gpu']
+every_place = [cpu_place] + other_places
 environments = {}
-foreach place : every_place
+foreach place : ['cpu', 'interpreted'] + other_places
   variables = environment({
-    'FUSEGRAPH_TEST_DEVICE': place == 'gpu' ? 'cuda' : place,
+    'FUSEGRAPH_COMPILE': place == 'interpreted' ? 'never' : 'wait',
+    'FUSEGRAPH_TEST_DEVICE': {'gpu': 'cuda', 'interpreted': 'cpu'}.get(place, place),
     'FUSEGRAPH_TEST_SIMULATED': place == 'cuda' ? '1' : '0',
     'FUSEGRAPH_TEST_WORKLOADS': meson.project_source_root() / 'tools/workloads',
   })

@@ -8,6 +8,10 @@
 
 fg_options *options_from_arguments(const Arguments *arguments, fg_error **error) {
     fg_options *options = fg_options_create(error);
+    const char *mode = getenv("FUSEGRAPH_COMPILE");
+    if (mode == NULL || mode[0] == '\0') {
+        fg_options_set(options, "compile", "wait", error);
+    }
     for (int i = 0; i < arguments->settings.count; i++) {
         const Pair *setting = &arguments->settings.items[i];
         fg_options_set(options, setting->name, setting->value, error);

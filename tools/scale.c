@@ -55,6 +55,7 @@ int main(int argc, char **argv) {
     fg_error *error = NULL;
     fg_options *options = fg_options_create(&error);
     fg_options_set(options, "device_target", argc > 1 ? argv[1] : "auto", &error);
+    fg_options_set(options, "compile", "wait", &error);
     fg_context *context = fg_context_create(options, &error);
     printf("%-8s %8s %8s %10s\n", "graph", "nodes", "kernels", "passes ms");
     for (int i = 0; i < (argc > 2 ? argc - 2 : 2); i++) {

@@ -40,6 +40,7 @@ def environment(settings: Settings, kept_caches: Path | None) -> dict[str, str]:
         "TORCHINDUCTOR_CACHE_DIR": str(caches / "inductor"),
         "TRITON_CACHE_DIR": str(caches / "triton"),
         "CUDA_CACHE_PATH": str(settings.scratch / "cuda"),
+        "FUSEGRAPH_COMPILE": "wait",
         "FUSEGRAPH_CACHE_DIR": str(settings.scratch / "fusegraph"),
         # Inductor keeps its precompiled headers here, wherever its cache is.
         "TMPDIR": str(temporary),

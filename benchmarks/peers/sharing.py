@@ -24,7 +24,7 @@ CASES: dict[str, tuple[Callable[..., object], list[tuple[int, ...]]]] = {
 def serve(connection: Connection, case: str, threads: int) -> None:
     """Answers each (start, end) with the calls a second that it made between those times."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    fg.set_context(device_target="cpu", threads=threads)
+    fg.set_context(device_target="cpu", threads=threads, compile="wait")
     operation, shapes = CASES[case]
     function = fg.jit(lambda *arrays: operation(*arrays))
     arrays = [np.random.default_rng(0).random(shape, np.float32) for shape in shapes]

@@ -122,6 +122,8 @@ FG_API size_t fg_dtype_size(fg_dtype dtype);
  *   matmul               auto | generated: as a plain reduction           auto
  *   conv                 auto | matmul: without cuDNN                     auto
  *   index_bits           auto | 64                                        auto
+ *   compile              background | wait | never: a CPU's kernels       $FUSEGRAPH_COMPILE,
+ *                                                                         else background
  *   compile_timeout      seconds for a run of the C compiler; 0 is none   600
  */
 typedef struct fg_options fg_options;

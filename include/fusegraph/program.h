@@ -11,7 +11,8 @@ extern "C" {
 typedef struct fg_program fg_program;
 
 /* Compiles the graph as it stands, or reports its first error. `options` may be NULL. A graph with
- * named dimensions gets its kernels later, once those have sizes. */
+ * named dimensions gets its kernels later, once those have sizes. A CPU interprets the kernels that
+ * are not in the cache until the C compiler has built them; see the option `compile`. */
 FG_API fg_program *fg_compile(fg_graph *graph, const fg_options *options, fg_error **error);
 /* A program for another thread, with the same kernels, the sizes from fg_program_set_dim, and the
  * tensors that parameters have at this moment. A parameter with none yet, being unset or waiting
@@ -49,7 +50,8 @@ FG_API fg_status fg_program_set_stream(fg_program *program, void *stream, fg_err
 FG_API fg_status fg_program_reset_stream(fg_program *program, fg_error **error);
 
 /* Compiles and allocates for the present sizes; inputs need not be bound yet. After this, a run on
- * device tensors does not allocate, and waits only behind a save or a load of parameters. */
+ * device tensors does not allocate, and waits only behind a save or a load of parameters. It waits
+ * for the C compiler, and from then on so do the program and its new clones at any other sizes. */
 FG_API fg_status fg_program_prepare(fg_program *program, fg_error **error);
 /* Runs once, preparing first if a binding changed. On a GPU it returns when the work is queued. A
  * run that meets an index out of range changes no parameter, and its outputs are to be discarded.
@@ -140,9 +142,10 @@ typedef struct fg_stats {
     int64_t bytes_read;    /* the inputs, parameters and constants in use, each once */
     int64_t bytes_written; /* the outputs and assigned parameters, each once */
     const char *dump_path; /* the folder that save_graphs wrote, or NULL */
+    int interpreted_kernels; /* the launches in a CPU's run that are not compiled, or not yet */
 } fg_stats;
 
-/* Compiles if need be, and fills `stats`. It needs sizes, but no tensors. */
+/* Compiles as fg_compile does if need be, and fills `stats`. It needs sizes, but no tensors. */
 FG_API fg_status fg_program_stats(fg_program *program, fg_stats *stats, fg_error **error);
 
 /* One step of a run. Strings are valid until a binding or a size changes. */

@@ -57,11 +57,12 @@ static PyObject *stats(Program *self, PyObject *args) {
     if (read_stats(self, &found) < 0) {
         return NULL;
     }
-    return Py_BuildValue("iiiidLLLN", found.kernels, found.copies, found.steps, found.compiler_runs,
-                         found.compile_ms, (long long)found.scratch_bytes,
+    return Py_BuildValue("iiiidLLLNi", found.kernels, found.copies, found.steps,
+                         found.compiler_runs, found.compile_ms, (long long)found.scratch_bytes,
                          (long long)found.bytes_read, (long long)found.bytes_written,
                          found.dump_path ? PyUnicode_DecodeFSDefault(found.dump_path)
-                                         : Py_NewRef(Py_None));
+                                         : Py_NewRef(Py_None),
+                         found.interpreted_kernels);
 }
 
 static PyObject *steps(Program *self, PyObject *args) {
@@ -280,6 +281,15 @@ static PyObject *export_files(Program *self, PyObject *args) {
     return valid ? none_unless(error) : NULL;
 }
 
+static PyObject *prepare(Program *self, PyObject *args) {
+    (void)args;
+    fg_error *error = NULL;
+    PyThreadState *state = release_gil();
+    fg_program_prepare(self->handle, &error);
+    restore_gil(state);
+    return none_unless(error);
+}
+
 static PyObject *wait_for_runs(Program *self, PyObject *args) {
     (void)args;
     fg_error *error = NULL;
@@ -312,6 +322,7 @@ static PyObject *guarded(Program *self, PyObject *args,
     X(save_parameters)                                                                             \
     X(load_parameters)                                                                             \
     X(export_files)                                                                                \
+    X(prepare)                                                                                     \
     X(wait_for_runs)
 
 #define DEFINE_GUARDED(name)                                                                       \

@@ -60,6 +60,7 @@ class Stats:
     bytes_read: int
     bytes_written: int
     dump_path: str | None
+    interpreted_kernels: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -268,6 +269,10 @@ class Program(_core.Dispatcher):
         self._handle.export_files(
             os.fsencode(folder), name, arch, _ranges({} if dims is None else dims)
         )
+
+    def prepare(self) -> None:
+        """Waits for the compiled kernels of the latest sizes, as calls at other sizes then do."""
+        self._handle.prepare()
 
     def wait(self) -> None:
         """Waits for its queued runs, and raises IndexError if one met an index out of range."""

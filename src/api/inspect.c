@@ -102,7 +102,8 @@ static fg_status start_timing(fg_program *program, int runs, const double *micro
         return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: runs is %d, and must be at least 1",
                         function, runs);
     }
-    return fgi_program_make_ready(program, error);
+    FGI_TRY(fgi_program_make_ready(program, error));
+    return fgi_program_await_kernels(program, error);
 }
 
 fg_status fg_program_time(fg_program *program, int runs, double *microseconds, fg_error **error) {

@@ -43,6 +43,7 @@ static fg_status create(Taking *taking, fg_error **error) {
                         "fg_profile_create: runs is %d, and must be at least 1", taking->runs);
     }
     FGI_TRY(fgi_program_make_ready(taking->program, error));
+    FGI_TRY(fgi_program_await_kernels(taking->program, error));
     taking->profile = calloc(1, sizeof *taking->profile);
     if (!taking->profile) {
         return fgi_out_of_memory(error);

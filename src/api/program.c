@@ -85,7 +85,7 @@ fg_status fg_program_reset_stream(fg_program *program, fg_error **error) {
 
 fg_status fg_program_prepare(fg_program *program, fg_error **error) {
     REQUIRE_PROGRAM();
-    return fgi_program_prepare(program, error);
+    return fgi_program_prepare_fully(program, error);
 }
 
 fg_status fg_program_run(fg_program *program, fg_error **error) {

@@ -1,29 +1,28 @@
 /* The system's C compiler, run in a private temporary folder to make a shared object. */
-#include "compile/compiler.h"
+#include "compile/c_compiler.h"
 
 #include "base/files.h"
 #include "base/text.h"
-#include "compile/process.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_WORDS = 64, LARGEST_BINARY = 1 << 30, LARGEST_LOG = 64 << 20 };
+enum { MOST_WORDS = 64, MOST_ARGUMENTS = MOST_WORDS + 48 };
 
 static const char *const blanks = " \t\n";
 
 /* From -pipe on they only save time and space. */
 static const char *const fixed_flags[] = {
     "-O2",
-    "-march=native",
+    "-mtune=native",
     "-fno-math-errno",
     "-fno-tree-vectorize",
     "-fwrapv",
@@ -57,19 +56,26 @@ typedef struct CCompiler {
     Compiler base;
     Arena arena;
     FGI_LIST(const char *) words; /* of the command, with the program's absolute path first */
-    pthread_mutex_t lock;         /* for what follows */
-    bool knows_wrapped;
-    Digest wrapped;
 } CCompiler;
 
-typedef struct Workspace {
-    char folder[PATH_MAX];
-    char source[PATH_MAX];
-    char binary[PATH_MAX];
-    char log[PATH_MAX];
-} Workspace;
-
 /* ---- Compiling ---- */
+
+/* The interpreter's handlers are built for the same sets (runtime/cpu/meson.build). With any more,
+ * the helpers would round differently from them. */
+const char *fgi_instruction_set(int vector_bytes) {
+#if defined(__x86_64__)
+#define AVX2_FLAGS "-march=x86-64 -mavx2 -mfma -mf16c"
+    return vector_bytes == 64   ? AVX2_FLAGS " -mavx512f -mavx512bw -mavx512dq -mavx512vl"
+           : vector_bytes == 32 ? AVX2_FLAGS
+                                : "-march=x86-64";
+#elif defined(__aarch64__)
+    (void)vector_bytes;
+    return "-march=armv8-a";
+#else
+    (void)vector_bytes;
+    return "";
+#endif
+}
 
 static const char **append(const char **end, int count, const char *const *words) {
     for (int i = 0; i < count; i++) {
@@ -78,97 +84,88 @@ static const char **append(const char **end, int count, const char *const *words
     return end;
 }
 
-static fg_status open_workspace(Workspace *files, fg_error **error) {
-    FGI_TRY(fgi_make_temporary_folder(files->folder, error));
-    if (fgi_join_path(files->source, files->folder, "kernels.c") &&
-        fgi_join_path(files->binary, files->folder, "kernels.so") &&
-        fgi_join_path(files->log, files->folder, "log")) {
-        return FG_OK;
-    }
-    const fg_status status = fgi_fail_errno(error, "write in", files->folder);
-    fgi_remove_folder(files->folder);
-    return status;
+static fg_status start_command(const CCompiler *compiler, const char *const *arguments, bool yields,
+                               Process *process, fg_error **error) {
+    errno = fgi_process_start(process, arguments, yields);
+    return errno == 0 ? FG_OK
+                      : fgi_fail(error, errno == ENOMEM ? FG_ERROR_MEMORY : FG_ERROR_COMPILE,
+                                 "cannot start the C compiler %s: %m", compiler->base.description);
 }
 
-static fg_status run_command(const CCompiler *compiler, const char *const *arguments,
-                             const Workspace *files, CompileFlags flags, int *status,
-                             fg_error **error) {
-    const int cause = fgi_run_program(arguments, files->folder, files->log, flags.seconds,
-                                      flags.interrupt, status);
-    if (cause != 0) {
-        errno = cause;
-        return fgi_fail(error, cause == ENOMEM ? FG_ERROR_MEMORY : FG_ERROR_COMPILE,
-                        "cannot start the C compiler %s: %m", compiler->base.description);
+static fg_status start_compile(const CCompiler *compiler, const char *source, CompileFlags flags,
+                               bool yields, Process *process, fg_error **error) {
+    char source_path[PATH_MAX];
+    char binary_path[PATH_MAX];
+    if (!fgi_join_path(source_path, process->folder, "kernels.c") ||
+        !fgi_join_path(binary_path, process->folder, PROCESS_OUTPUT_NAME)) {
+        return fgi_fail_errno(error, "write in", process->folder);
     }
-    return *status == PROCESS_STATUS_INTERRUPTED ? fgi_fail_interrupted(error) : FG_OK;
-}
-
-static fg_status run_compiler(const CCompiler *compiler, const Workspace *files, CompileFlags flags,
-                              int *status, fg_error **error) {
-    const char *const names[] = {"-o", files->binary, files->source};
-    const char *arguments[MOST_WORDS + FGI_COUNT(gcc_flags) + FGI_COUNT(fixed_flags) +
-                          FGI_COUNT(exact_flags) + FGI_COUNT(fast_flags) + FGI_COUNT(names) +
-                          FGI_COUNT(libraries) + 1];
+    FGI_TRY(fgi_write_file(source_path, 1, &(Bytes){source, strlen(source)}, S_IRUSR | S_IWUSR,
+                           error));
+    const char *const names[] = {"-o", binary_path, source_path};
+    const char *arguments[MOST_ARGUMENTS];
     const char **end = append(arguments, compiler->words.count, compiler->words.items);
+    char set[128];
+    snprintf(set, sizeof set, "%s", fgi_instruction_set(flags.vector_bytes));
+    char *rest = NULL;
+    for (char *word = strtok_r(set, blanks, &rest); word; word = strtok_r(NULL, blanks, &rest)) {
+        *end++ = word;
+    }
     end = append(end, FGI_COUNT(fixed_flags), fixed_flags);
     end = flags.fast_math ? append(end, FGI_COUNT(fast_flags), fast_flags)
                           : append(end, FGI_COUNT(exact_flags), exact_flags);
     end = append(end, FGI_COUNT(names), names);
     *append(end, FGI_COUNT(libraries), libraries) = NULL;
-    return run_command(compiler, arguments, files, flags, status, error);
+    return start_command(compiler, arguments, yields, process, error);
 }
 
-/* Says how the compiler failed, or returns false if it did not. */
-static bool describe_failure(const Workspace *files, int status, int seconds, char *how,
-                             size_t size) {
-    if (status == PROCESS_STATUS_LATE) {
-        snprintf(how, size, "stopped at the compile_timeout of %d s", seconds);
-    } else if (status != PROCESS_STATUS_LOST && WIFSIGNALED(status)) {
-        snprintf(how, size, "killed by signal %d", WTERMSIG(status));
-    } else if (status != PROCESS_STATUS_LOST && WEXITSTATUS(status) != 0) {
-        snprintf(how, size, "exit status %d", WEXITSTATUS(status));
-    } else if (access(files->binary, F_OK) != 0) {
-        snprintf(how, size, "it wrote no output");
-    } else {
-        return false;
-    }
-    return true;
+/* With -###, gcc and clang print their version and the commands that they would run, and run none.
+ * A program that refuses the flag is known by its complaint. */
+static fg_status start_question(const CCompiler *compiler, bool yields, Process *process,
+                                fg_error **error) {
+    static const char *const question[] = {"-###", "-E", "-x", "c", "/dev/null", NULL};
+    const char *arguments[MOST_ARGUMENTS];
+    append(append(arguments, compiler->words.count, compiler->words.items), FGI_COUNT(question),
+           question);
+    return start_command(compiler, arguments, yields, process, error);
 }
 
-static fg_status compile_in(const CCompiler *compiler, const Workspace *files, const char *source,
-                            CompileFlags flags, Compiled *compiled, fg_error **error) {
-    FGI_TRY(fgi_write_file(files->source, 1, &(Bytes){source, strlen(source)}, S_IRUSR | S_IWUSR,
-                           error));
-    int status = 0;
-    FGI_TRY(run_compiler(compiler, files, flags, &status, error));
-    char how[64];
-    const bool failed = describe_failure(files, status, flags.seconds, how, sizeof how);
-    if (failed || flags.verbose) {
-        size_t length = 0;
-        fgi_read_file(files->log, LARGEST_LOG, &compiled->log, &length, NULL);
-    }
-    if (failed) {
-        return fgi_fail_compile(error, compiler->base.description, how, compiled->log);
-    }
-    return fgi_read_file(files->binary, LARGEST_BINARY, &compiled->binary, &compiled->size, error);
-}
-
-static fg_status c_compile(Compiler *compiler, const char *source, CompileFlags flags,
-                           Compiled *compiled, fg_error **error) {
-    *compiled = (Compiled){0};
-    Workspace files;
-    FGI_TRY(open_workspace(&files, error));
-    const fg_status status =
-        compile_in((CCompiler *)compiler, &files, source, flags, compiled, error);
-    fgi_remove_folder(files.folder);
+fg_status fgi_c_compiler_start(const Compiler *compiler, const char *source, CompileFlags flags,
+                               bool yields, Process *process, fg_error **error) {
+    const CCompiler *own = (const CCompiler *)compiler;
+    FGI_TRY(fgi_process_open(process, error));
+    const fg_status status = source ? start_compile(own, source, flags, yields, process, error)
+                                    : start_question(own, yields, process, error);
     if (status != FG_OK) {
-        fgi_compiled_free(compiled);
+        fgi_process_close(process);
     }
     return status;
 }
 
+fg_status fgi_c_compiler_binary(const Compiler *compiler, Process *process, Compiled *compiled,
+                                fg_error **error) {
+    *compiled = (Compiled){0};
+    const int status = fgi_process_finish(process);
+    char how[64] = "it wrote no output";
+    if (status > PROCESS_SIGNALLED && status < PROCESS_SIGNALLED + NSIG) {
+        snprintf(how, sizeof how, "killed by signal %d", status - PROCESS_SIGNALLED);
+    } else if (status != 0) {
+        snprintf(how, sizeof how, "exit status %d", status);
+    } else {
+        FGI_TRY(
+            fgi_process_read(process, CHANNEL_OUTPUT, &compiled->binary, &compiled->size, error));
+    }
+    if (compiled->size > 0) {
+        return FG_OK;
+    }
+    size_t length = 0;
+    fgi_process_read(process, CHANNEL_LOG, &compiled->log, &length, NULL);
+    const fg_status failure = fgi_fail_compile(error, compiler->description, how, compiled->log);
+    fgi_compiled_free(compiled);
+    return failure;
+}
+
 static void c_close(Compiler *compiler) {
-    pthread_mutex_destroy(&((CCompiler *)compiler)->lock);
     fgi_arena_free(&((CCompiler *)compiler)->arena);
     free(compiler);
 }
@@ -193,49 +190,13 @@ static Digest hash_commands(char *log) {
     return fgi_sha256_finish(&hash);
 }
 
-/* With -###, gcc and clang print their version and the commands that they would run, and run none.
- * A program that refuses the flag is known by its complaint. */
-static fg_status ask_wrapper(const CCompiler *compiler, const Workspace *files, CompileFlags flags,
-                             Digest *digest, fg_error **error) {
-    static const char *const question[] = {"-###", "-E", "-x", "c", "/dev/null", NULL};
-    const char *arguments[MOST_WORDS + FGI_COUNT(gcc_flags) + FGI_COUNT(question)];
-    append(append(arguments, compiler->words.count, compiler->words.items), FGI_COUNT(question),
-           question);
-    int status = 0;
-    FGI_TRY(run_command(compiler, arguments, files, flags, &status, error));
-    char how[64];
-    if (status == PROCESS_STATUS_LATE &&
-        describe_failure(files, status, flags.seconds, how, sizeof how)) {
-        return fgi_fail_compile(error, compiler->base.description, how, NULL);
-    }
+fg_status fgi_c_compiler_answer(Process *process, Digest *digest, fg_error **error) {
+    fgi_process_finish(process);
     char *log = NULL;
     size_t length = 0;
-    FGI_TRY(fgi_read_file(files->log, LARGEST_LOG, &log, &length, error));
+    FGI_TRY(fgi_process_read(process, CHANNEL_LOG, &log, &length, error));
     *digest = hash_commands(log);
     free(log);
-    return FG_OK;
-}
-
-/* The lock is not held while the wrapper runs, so that every thread can be interrupted. */
-static fg_status identify_wrapped(Compiler *base, CompileFlags flags, Digest *digest,
-                                  fg_error **error) {
-    CCompiler *compiler = (CCompiler *)base;
-    pthread_mutex_lock(&compiler->lock);
-    const bool known = compiler->knows_wrapped;
-    *digest = compiler->wrapped;
-    pthread_mutex_unlock(&compiler->lock);
-    if (known) {
-        return FG_OK;
-    }
-    Workspace files;
-    FGI_TRY(open_workspace(&files, error));
-    const fg_status status = ask_wrapper(compiler, &files, flags, digest, error);
-    fgi_remove_folder(files.folder);
-    FGI_TRY(status);
-    pthread_mutex_lock(&compiler->lock);
-    compiler->knows_wrapped = true;
-    compiler->wrapped = *digest;
-    pthread_mutex_unlock(&compiler->lock);
     return FG_OK;
 }
 
@@ -329,8 +290,10 @@ static fg_status find_and_identify(void *data, fg_error **error) {
         }
     }
     fgi_text_add(&identity, "\n%s", fgi_cpu_identity().chars);
-    compiler->base = (Compiler){c_compile, c_close, fgi_text(&identity), fgi_text(&description),
-                                is_wrapper(compiler->words.items[0]) ? identify_wrapped : NULL};
+    compiler->base = (Compiler){.close = c_close,
+                                .identity = fgi_text(&identity),
+                                .description = fgi_text(&description),
+                                .is_wrapper = is_wrapper(compiler->words.items[0])};
     return FG_OK;
 }
 
@@ -339,7 +302,6 @@ fg_status fgi_c_compiler_open(Compiler **compiler, fg_error **error) {
     if (!made) {
         return fgi_out_of_memory(error);
     }
-    pthread_mutex_init(&made->lock, NULL);
     const fg_status status = fgi_guarded(&made->arena, find_and_identify, made, error);
     if (status != FG_OK) {
         c_close(&made->base);

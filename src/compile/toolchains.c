@@ -14,7 +14,7 @@ typedef struct CompilerSlot {
 struct Toolchains {
     char cache_folder[PATH_MAX]; /* empty if there is none */
     bool serves_gpu;
-    atomic_bool warned_of_interpreting;
+    atomic_bool warned_of_absence;
     pthread_mutex_t lock; /* for what follows */
     CompilerSlot c_compiler;
     CompilerSlot nvrtc;
@@ -151,24 +151,25 @@ static void pass_on_warning(void *context, const char *message) {
     fgi_context_warn(context, "%s", message);
 }
 
-/* Leaves *compiler NULL if graphs are to be interpreted. */
-static fg_status device_compiler(fg_context *context, Compiler **compiler, fg_error **error) {
+void fgi_context_warn_of_absence(fg_context *context, bool is_awaited) {
     Toolchains *tools = fgi_context_toolchains(context);
-    if (fgi_context_settings(context)->device == DEVICE_REFERENCE) {
-        return FG_OK;
+    const char *named = secure_getenv("CC");
+    if ((is_awaited || (named && named[0])) && !atomic_exchange(&tools->warned_of_absence, true)) {
+        fgi_context_warn(context, "%s; kernels that are not in the cache are interpreted",
+                         fg_error_message(tools->c_compiler.absence));
     }
-    if (tools->serves_gpu) {
+}
+
+/* Leaves *compiler NULL on a CPU that has none. */
+static fg_status device_compiler(fg_context *context, Compiler **compiler, fg_error **error) {
+    if (fgi_context_toolchains(context)->serves_gpu) {
         return fgi_context_nvrtc(context, compiler, error);
     }
     fg_error *absence = NULL;
-    if (fgi_context_c_compiler(context, compiler, &absence) != FG_ERROR_COMPILE) {
-        return fgi_error_move(error, absence);
+    if (fgi_context_c_compiler(context, compiler, &absence) == FG_ERROR_COMPILE) {
+        fg_error_clear(&absence);
     }
-    if (!atomic_exchange(&tools->warned_of_interpreting, true)) {
-        fgi_context_warn(context, "%s; kernels are interpreted", fg_error_message(absence));
-    }
-    fg_error_clear(&absence);
-    return FG_OK;
+    return fgi_error_move(error, absence);
 }
 
 fg_status fgi_context_cache(fg_context *context, KernelCache **cache, fg_error **error) {
@@ -178,7 +179,7 @@ fg_status fgi_context_cache(fg_context *context, KernelCache **cache, fg_error *
     FGI_TRY(device_compiler(context, &compiler, error));
     fg_status status = FG_OK;
     pthread_mutex_lock(&tools->lock);
-    if (compiler && !tools->cache) {
+    if (!tools->cache) {
         const CacheHost host = {pass_on_warning, context, fgi_context_interrupt_check(context)};
         status = fgi_cache_create(
             fgi_context_device(context), compiler, fgi_context_cache_folder(context),

@@ -7,9 +7,11 @@
 
 /* Makes a context on the device that the settings choose. */
 fg_status fgi_context_open(const Settings *settings, fg_context **context, fg_error **error);
-/* The cache of the device's kernels. It is NULL, and no error, if graphs are to be interpreted: on
- * `reference`, and with one warning on a CPU that has no C compiler. */
+/* The cache of the device's kernels. */
 fg_status fgi_context_cache(fg_context *context, KernelCache **cache, fg_error **error);
+/* For a CPU whose cache has no compiler and lacks a kernel. It warns once, and only if the user
+ * expects a compiler: by waiting for it, or by naming it in $CC. */
+void fgi_context_warn_of_absence(fg_context *context, bool is_awaited);
 /* NVRTC, whatever the device is. */
 fg_status fgi_context_nvrtc(fg_context *context, Compiler **compiler, fg_error **error);
 /* The C compiler, whatever the device is. */

@@ -155,32 +155,6 @@ static fg_status load_commands(Instance *instance, const SharedProgram *shared, 
     return place_constants(instance, shared, error);
 }
 
-static fg_status load_functions(const Load *load, fg_error **error) {
-    Instance *instance = load->instance;
-    const Executable *executable = instance->executable;
-    void **functions = FGI_NEW(&instance->arena, void *, executable->kernels.count);
-    FGI_TRY(load->shared->compiler.load_kernels(load->shared, executable, &instance->arena,
-                                                functions, load->compiler_runs, error));
-    for (int i = 0; i < executable->kernels.count; i++) {
-        const Builtin builtin = executable->kernels.items[i].builtin;
-        if (builtin) {
-            functions[i] = instance->device->ops->find_builtin(instance->device, builtin);
-        }
-    }
-    for (int i = 0; i < instance->step_count; i++) {
-        const Command *command = &instance->commands[i];
-        for (int part = 0; part < command->part_count; part++) {
-            command->parts[part].function =
-                functions[executable->steps.items[i].kernels.calls[part].kernel];
-        }
-        if (command->shared_bytes > USUAL_SHARED_BYTES) {
-            FGI_TRY(instance->device->ops->allow_shared(instance->device, command->parts->function,
-                                                        command->shared_bytes, error));
-        }
-    }
-    return FG_OK;
-}
-
 /* The libraries' calls come before the kernels, so that a refusal wastes no run of a compiler. */
 static fg_status load_executable(void *data, fg_error **error) {
     const Load *load = data;
@@ -191,7 +165,7 @@ static fg_status load_executable(void *data, fg_error **error) {
     fgi_sizes_evaluate(instance->executable->sizes, load->dims, instance->trial_values);
     FGI_TRY(fgi_instance_resize(instance, load->dims, error));
     instance->prepare_ms = 1e3 * fgi_seconds_since(start);
-    FGI_TRY(instance->device ? load_functions(load, error) : FG_OK);
+    FGI_TRY(instance->device ? fgi_instance_load_kernels(instance, load->shared, load->compiler_runs, error) : FG_OK);
     instance->kernels_ms = 1e3 * fgi_seconds_since(start) - instance->prepare_ms;
     return FG_OK;
 }

@@ -31,6 +31,12 @@ typedef struct Instance {
     Command *commands; /* one for each step */
     uint64_t *words;   /* a copy of the executable's */
     Replay *replay;
+    LoadedKernels kernels;
+    int interpreted_steps;
+    /* While the kernels are polled, one run in each period is timed. */
+    bool has_run;
+    int period;
+    int untimed_runs; /* before the next that is */
     const Interpreter *interpreter; /* if not NULL, it runs in place of the commands */
     void **addresses;               /* of each buffer; those of constants are set from the start */
     FGI_LIST(Patch) patches;
@@ -63,6 +69,18 @@ fg_status fgi_instance_resize(Instance *instance, const int64_t *dims, fg_error 
 static inline int64_t fgi_instance_value(const Instance *instance, int64_t extent) {
     return fgi_size_value(instance->executable->sizes, instance->values, extent);
 }
+
+/* ---- Compiled and interpreted kernels (tiers.c) ---- */
+
+/* Gives the commands their first functions, under the guard of the instance's arena. */
+fg_status fgi_instance_load_kernels(Instance *instance, const SharedProgram *shared,
+                                    int *compiler_runs, fg_error **error);
+/* Waits for the compiler. If that succeeds, no function changes afterwards. */
+fg_status fgi_instance_await_kernels(Instance *instance, const SharedProgram *shared,
+                                     int *compiler_runs, fg_error **error);
+/* Runs the commands of an instance whose kernels are polled, after taking any that are ready. */
+fg_status fgi_instance_run_polling(Instance *instance, const SharedProgram *shared,
+                                   int *compiler_runs, fg_error **error);
 
 /* ---- Failures and addresses (instance.c) ---- */
 

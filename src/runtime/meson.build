@@ -23,6 +23,7 @@ sources += files(
   'step_figures.c',
   'strides.c',
   'tensor.c',
+  'tiers.c',
 )
 subdir('cpu')
 sources += cpu_sources + cuda_sources

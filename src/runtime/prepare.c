@@ -18,6 +18,19 @@ static fg_status make_instance(fg_program *program, const Refusals *refusals, In
     return FG_OK;
 }
 
+fg_status fgi_program_await_kernels(fg_program *program, fg_error **error) {
+    Instance *instance = program->instance;
+    if (!instance->kernels.supply) {
+        return FG_OK;
+    }
+    const int64_t start = fgi_nanoseconds();
+    FGI_TRY(fgi_instance_await_kernels(instance, program->shared, &program->compiler_runs, error));
+    const double milliseconds = 1e3 * fgi_seconds_since(start);
+    instance->kernels_ms += milliseconds;
+    program->compile_ms += milliseconds;
+    return FG_OK;
+}
+
 fg_status fgi_program_choose_instance(fg_program *program, fg_error **error) {
     fgi_program_take_loaded(program);
     FGI_TRY(fgi_program_find_sizes(program, error));
@@ -48,7 +61,7 @@ fg_status fgi_program_choose_instance(fg_program *program, fg_error **error) {
         instances[at] = instances[at - 1];
     }
     program->instance = instances[0] = instance;
-    return FG_OK;
+    return program->awaits_kernels ? fgi_program_await_kernels(program, error) : FG_OK;
 }
 
 fg_status fgi_program_stats(fg_program *program, fg_stats *stats, fg_error **error) {
@@ -60,6 +73,7 @@ fg_status fgi_program_stats(fg_program *program, fg_stats *stats, fg_error **err
     stats->scratch_bytes = instance->scratch_bytes;
     stats->compiler_runs = program->compiler_runs;
     stats->compile_ms = program->compile_ms;
+    stats->interpreted_kernels = instance->interpreted_steps;
     return FG_OK;
 }
 
@@ -216,6 +230,13 @@ fg_status fgi_program_prepare(fg_program *program, fg_error **error) {
         program->ready = complete;
     }
     program->prepared = true;
+    return FG_OK;
+}
+
+fg_status fgi_program_prepare_fully(fg_program *program, fg_error **error) {
+    FGI_TRY(fgi_program_prepare(program, error));
+    FGI_TRY(fgi_program_await_kernels(program, error));
+    program->awaits_kernels = true;
     return FG_OK;
 }
 

@@ -146,6 +146,7 @@ fg_status fgi_program_clone(const fg_program *program, fg_program **clone, fg_er
         }
     }
     (*clone)->loads = program->loads;
+    (*clone)->awaits_kernels = program->awaits_kernels;
     for (int i = 0; i < program->shared->graph.dim_names.list.count; i++) {
         (*clone)->default_sizes[i] = program->default_sizes[i];
     }

@@ -47,6 +47,10 @@ fg_status fgi_program_stats(fg_program *program, fg_stats *stats, fg_error **err
 /* One step at those sizes, once that is done. */
 fg_step fgi_program_describe_step(const fg_program *program, int step);
 fg_status fgi_program_prepare(fg_program *program, fg_error **error);
+/* Waits until the kernels of the last prepare are compiled, if they can be. */
+fg_status fgi_program_await_kernels(fg_program *program, fg_error **error);
+/* Does both, and has the program wait for the kernels of all later sizes too. */
+fg_status fgi_program_prepare_fully(fg_program *program, fg_error **error);
 /* Prepares if need be, and fails if the program cannot run as it is. */
 fg_status fgi_program_make_ready(fg_program *program, fg_error **error);
 

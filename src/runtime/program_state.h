@@ -38,6 +38,7 @@ struct fg_program {
     bool prepared;
     bool has_parameters;
     bool assigns;
+    bool awaits_kernels; /* of every instance, since the caller has prepared it */
     unsigned loads;   /* the shared count, when this last took the late parameters */
     int staged_count; /* of the bindings */
     int strided_count;

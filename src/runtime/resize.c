@@ -149,6 +149,7 @@ static fg_status resize(Instance *instance, const int64_t *dims, fg_error **erro
     instance->moves |= instance->sized;
     instance->sized = false;
     instance->version = 0;
+    instance->period = instance->untimed_runs = 0;
     resize_memory(instance);
     FGI_TRY(instance->device ? resize_commands(instance, error) : FG_OK);
     memcpy(instance->dims, dims, (size_t)instance->dim_count * sizeof *dims);

@@ -25,7 +25,7 @@ static fg_status stage(fg_program *program, bool inwards, bool assigned, fg_erro
 enum { WHOLE_RUN = -1 };
 
 static inline fg_status queue(fg_program *program, int step, fg_error **error) {
-    const Instance *instance = program->instance;
+    Instance *instance = program->instance;
     Device *device = instance->device;
     if (instance->interpreter) {
         BadIndex bad;
@@ -39,7 +39,9 @@ static inline fg_status queue(fg_program *program, int step, fg_error **error) {
         return device->ops->run(device, program->stream, 1, &instance->commands[step], NULL, error);
     }
     FGI_TRY(program->staged_count > 0 ? stage(program, true, true, error) : FG_OK);
-    FGI_TRY(device->ops->run(device, program->stream, instance->step_count, instance->commands,
+    FGI_TRY(instance->kernels.is_polled
+        ? fgi_instance_run_polling(instance, program->shared, &program->compiler_runs, error)
+        : device->ops->run(device, program->stream, instance->step_count, instance->commands,
                              instance->replay, error));
     return program->staged_count > 0 ? stage(program, false, true, error) : FG_OK;
 }
@@ -166,7 +168,7 @@ static unsigned marks_of_ports(const fg_program *program) {
 /* Whether a run on unmarked tensors has only to call a device that finishes before it returns. */
 static bool is_plain(const fg_program *program) {
     const Instance *instance = program->instance;
-    return !instance->executable->can_fault && !instance->interpreter &&
+    return !instance->executable->can_fault && !instance->interpreter && !instance->kernels.is_polled &&
            !instance->device->ops->collect;
 }
 

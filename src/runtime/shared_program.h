@@ -11,16 +11,31 @@ enum { MOST_EXECUTABLES = 32 };
 
 typedef struct SharedProgram SharedProgram;
 
-/* All that the runtime knows of compiling. Both functions may be called from several threads, and
+/* Where the compiled kernels that an instance lacks will come from (compile/compile.c). */
+typedef struct KernelSupply KernelSupply;
+
+/* The lists have a place for each kernel of an executable. */
+typedef struct LoadedKernels {
+    void **functions;     /* NULL for one that is not compiled */
+    int64_t *interpreted; /* the nanoseconds that it has been interpreted for since the last poll */
+    KernelSupply *supply; /* NULL if there is nothing to wait for */
+    bool is_polled;       /* more may come without a wait */
+} LoadedKernels;
+
+/* All that the runtime knows of compiling. The functions may be called from several threads, and
  * add to *compiler_runs how often they start a compiler. */
 typedef struct ProgramCompiler {
     /* Fills an executable that has only its specialisation, under the guard of its arena. */
     fg_status (*compile)(const SharedProgram *shared, Executable *executable, int *compiler_runs,
                          fg_error **error);
-    /* Gives a function on the device for each kernel, under the guard of `owner`. They stay loaded
-     * until that arena is freed. */
-    fg_status (*load_kernels)(const SharedProgram *shared, const Executable *executable,
-                              Arena *owner, void **functions, int *compiler_runs, fg_error **error);
+    /* Gives the generated kernels that are in the cache, under the guard of `owner`. These and any
+     * later ones stay loaded until that arena is freed. */
+    fg_status (*find_kernels)(const SharedProgram *shared, const Executable *executable,
+                              Arena *owner, LoadedKernels *kernels, fg_error **error);
+    /* Adds those that have been compiled meanwhile, and starts on those that are worth it. */
+    void (*poll_kernels)(LoadedKernels *kernels, int *compiler_runs);
+    /* Adds all the rest, if there is a compiler. */
+    fg_status (*await_kernels)(LoadedKernels *kernels, int *compiler_runs, fg_error **error);
 } ProgramCompiler;
 
 /* A parameter that had no tensor when it was compiled. The clones that have not been given one for

@@ -23,6 +23,7 @@ api_sources = files(
 )
 device_tests += {
   'name': 'api',
+  'places': ['cpu'] + other_places,
   'program': executable('test_api', api_sources, dependencies: support_dep, link_args: wrap_allocators),
 }
 

@@ -1,6 +1,6 @@
-# The toolchains and the kernel cache, with kernels written by hand.
+# The toolchains and the kernel cache, with kernels written by hand, and compiles in the background.
 
-foreach topic : ['cache', 'compiler', 'disk_cache']
+foreach topic : ['background', 'cache', 'compiler', 'disk_cache']
   test(
     'compile_' + topic,
     executable(

@@ -8,7 +8,7 @@ static void kernels_come_from_memory_then_disk(void **state) {
     setenv("FUSEGRAPH_CACHE_DIR", "a folder/with spaces", 1);
     fg_context *context = open_context("cpu", NULL, NULL);
     assert_int_equal(use_numbered(context, 1, 5), 1);
-    assert_int_equal(count_files("a folder/with spaces"), 5);
+    assert_int_equal(count_files("a folder/with spaces"), 2 * 5);
     assert_int_equal(use_numbered_afresh(4, 1), 0);
     assert_int_equal(use_numbered_afresh(4, 3), 1);
     fgi_remove_folder("a folder");
@@ -146,7 +146,7 @@ static void sixteen_processes_share_a_folder(void **state) {
     for (int i = 0; i < FGI_COUNT(children); i++) {
         expect_clean_exit(children[i]);
     }
-    assert_int_equal(count_files("cache"), 5);
+    assert_int_equal(count_files("cache"), 2 * 5);
     assert_int_equal(use_numbered_afresh(0, 5), 0);
 }
 
@@ -188,12 +188,8 @@ static bool is_loaded(ModuleTable *table, int number) {
 static void only_the_oldest_idle_modules_are_unloaded(void **state) {
     (void)state;
     fg_context *context = open_context("cpu", NULL, NULL);
-    Compiler *compiler = NULL;
-    Compiled compiled;
+    Compiled compiled = compile_c("void kernel(void) {}", (CompileFlags){0});
     ModuleTable table;
-    EXPECT_OK(fgi_context_c_compiler(context, &compiler, &error));
-    EXPECT_OK(
-        compiler->compile(compiler, "void kernel(void) {}", (CompileFlags){0}, &compiled, &error));
     EXPECT_OK(fgi_modules_open(&table, fgi_context_device(context), &error));
     const int descriptors = count_files("/proc/self/fd");
     Module *modules[MOST_IDLE_MODULES + 2];

@@ -61,25 +61,6 @@ static void a_compile_needs_no_path(void **state) {
     assert_int_equal(use_numbered_afresh(1, 1), 1);
 }
 
-static void without_a_compiler_graphs_are_interpreted_with_one_warning(void **state) {
-    (void)state;
-    static const char *const cases[][2] = {{"", "none of cc, gcc and clang"},
-                                           {"absent-cc -O1", "'absent-cc'"}};
-    setenv("PATH", "tmp", 1);
-    for (int i = 0; i < FGI_COUNT(cases); i++) {
-        setenv("CC", cases[i][0], 1);
-        fg_context *context = open_context("cpu", NULL, NULL);
-        for (int attempt = 0; attempt < 2; attempt++) {
-            KernelCache *cache = NULL;
-            EXPECT_OK(fgi_context_cache(context, &cache, &error));
-            assert_null(cache);
-        }
-        assert_int_equal(warning_count, i + 1);
-        assert_non_null(strstr(last_warning, cases[i][1]));
-        fg_context_free(context);
-    }
-}
-
 static void a_failing_compiler_is_explained(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -88,7 +69,7 @@ static void a_failing_compiler_is_explained(void **state) {
         {"#!/bin/sh\nkill -9 $$\n", "killed by signal 9"},
         {"#!/bin/sh\nmkdir \"$TMPDIR/a\" && touch \"$TMPDIR/a/b\"\n", "wrote no output"},
         {"#!/bin/sh\necho text > \"$TMPDIR/kernels.so\"\n", "cannot load compiled kernels"},
-        {"not a program", "cannot start the C compiler"},
+        {"not a program", "exit status 12"},
     };
     setenv("CC", "./broken", 1);
     for (int i = 0; i < FGI_COUNT(cases); i++) {
@@ -241,24 +222,30 @@ static void clang_compiles_a_wide_comparison_for_intels_avx512(void **state) {
     }
     write_text("wrapper", "#!/bin/sh\nexec clang \"$@\" -march=skylake-avx512\n", 0700);
     setenv("CC", "./wrapper", 1);
-    Compiler *compiler = NULL;
-    Compiled compiled;
-    EXPECT_OK(fgi_c_compiler_open(&compiler, &error));
-    EXPECT_OK(compiler->compile(compiler,
-                                "typedef float V __attribute__((vector_size(64)));\n"
+    Compiled compiled = compile_c("typedef float V __attribute__((vector_size(64)));\n"
                                 "void kernel(V *v) { v[0] = (V)(v[0] < v[1]); }",
-                                (CompileFlags){0}, &compiled, &error));
+                                (CompileFlags){.vector_bytes = 64});
     fgi_compiled_free(&compiled);
-    compiler->close(compiler);
+}
+
+/* The helpers choose their arithmetic by these macros, as the interpreter's handlers do. */
+static void the_compiler_has_exactly_the_targets_instruction_set(void **state) {
+    (void)state;
+    static const char source[] =
+        "#if defined(__x86_64__) && (defined(__FMA__) + defined(__F16C__) + defined(__SSE4_1__) + "
+        "defined(__AVX512VL__) + defined(__BMI2__) != %d)\n#error\n#endif\nvoid kernel(void) {}";
+    static const int features[] = {0, 3, 4};
+    for (int i = 0; i < FGI_COUNT(features); i++) {
+        char text[256];
+        snprintf(text, sizeof text, source, features[i]);
+        Compiled compiled = compile_c(text, (CompileFlags){.vector_bytes = 16 << i});
+        fgi_compiled_free(&compiled);
+    }
 }
 
 static void both_loaders_give_distinct_objects_that_bring_libm(void **state) {
     (void)state;
-    Compiler *compiler = NULL;
-    Compiled compiled;
-    EXPECT_OK(fgi_c_compiler_open(&compiler, &error));
-    EXPECT_OK(compiler->compile(compiler, "double kernel(double x) { return __builtin_pow(x, x); }",
-                                (CompileFlags){0}, &compiled, &error));
+    Compiled compiled = compile_c("double kernel(double x) { return __builtin_pow(x, x); }", (CompileFlags){0});
     void *handles[4];
     for (int i = 0; i < FGI_COUNT(handles); i++) {
         const Bytes binary = {compiled.binary, compiled.size};
@@ -283,7 +270,6 @@ static void both_loaders_give_distinct_objects_that_bring_libm(void **state) {
         dlclose(handles[i]);
     }
     fgi_compiled_free(&compiled);
-    compiler->close(compiler);
 }
 
 int main(void) {
@@ -292,7 +278,6 @@ int main(void) {
         SANDBOXED(the_compiler_behind_a_wrapper_is_part_of_the_key),
         SANDBOXED(a_wrapped_clang_has_one_key_in_every_working_folder),
         SANDBOXED(a_compile_needs_no_path),
-        SANDBOXED(without_a_compiler_graphs_are_interpreted_with_one_warning),
         SANDBOXED(a_failing_compiler_is_explained),
         SANDBOXED(a_compiler_that_hangs_is_killed_with_its_children),
         SANDBOXED(an_interrupt_ends_every_compiler_and_spoils_nothing),
@@ -302,6 +287,7 @@ int main(void) {
         SANDBOXED(an_unusable_tmpdir_is_passed_over),
         SANDBOXED(exact_math_is_not_contracted),
         SANDBOXED(clang_compiles_a_wide_comparison_for_intels_avx512),
+        SANDBOXED(the_compiler_has_exactly_the_targets_instruction_set),
         SANDBOXED(both_loaders_give_distinct_objects_that_bring_libm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

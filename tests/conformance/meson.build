@@ -43,7 +43,11 @@ conformance_sources = {
   'sequences': random_sources + files('test_sequences.c'),
 }
 foreach name, sources : conformance_sources
-  device_tests += {'name': name, 'program': executable('test_' + name, sources, dependencies: support_dep)}
+  device_tests += {
+    'name': name,
+    'program': executable('test_' + name, sources, dependencies: support_dep),
+    'places': every_place + (sanitized ? [] : ['interpreted']),
+  }
 endforeach
 
 interpreter_program = executable('test_interpreter', random_sources, 'test_interpreter.c', dependencies: support_dep)

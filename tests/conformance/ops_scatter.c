@@ -189,7 +189,7 @@ static void a_parameter_is_updated(void **state) {
 static void other_sizes_share_the_kernels(void **state) {
     (void)state;
     skip_on_reference();
-    fg_context *context = open_context(text_of("cache_dir=%s", new_folder()));
+    fg_context *context = open_context(text_of("compile=wait cache_dir=%s", new_folder()));
     fg_program *program = compile_text(context,
                                        "p = parameter f32[50,8] = 0\ni = input i32[n]\nu = input "
                                        "f32[n,8]\noutput y = scatter_add(p, i, u)",

@@ -98,15 +98,11 @@ static void a_row_of_millions_is_normalised(void **state) {
     expect_results(run_script(device(), script, FUSED).results, want.results, 4e-6);
 }
 
-static void a_compiler_without_avx_still_streams(void **state) {
+static void a_kernel_without_avx_still_streams(void **state) {
     (void)state;
 #if defined(__x86_64__)
-    const char *usual = getenv("CC");
-    usual = usual && *usual ? text_of("%s", usual) : "cc";
     Script *script = script_with_inputs("x f32[2097152] 3", "output y = neg(x)");
-    setenv("CC", text_of("%s -mno-avx", usual), 1);
-    Outcome got = run_script(open_context("threads=1"), script, FUSED);
-    setenv("CC", usual, 1);
+    Outcome got = run_script(open_context("threads=1 vector_bits=128"), script, FUSED);
     expect_results(got.results, parse_arrays("y f32[2097152] -3"), 0);
 #else
     skip_test("only x86 has streaming stores");
@@ -180,7 +176,7 @@ int main(int argc, char **argv) {
     ADD_TEST(six_thousand_tensors_concatenate);
     ADD_TEST(a_mean_of_2_to_the_28_values_is_accurate_on_one_thread);
     ADD_TEST(a_row_of_millions_is_normalised);
-    ADD_TEST(a_compiler_without_avx_still_streams);
+    ADD_TEST(a_kernel_without_avx_still_streams);
     ADD_TEST(a_scatter_reaches_rows_past_2_to_the_31);
     ADD_TEST(a_million_scalars_are_scattered_in_order);
     ADD_TEST(large_tensors_are_rearranged_without_a_change);

@@ -316,6 +316,48 @@ static void a_compile_may_run_out_of_memory_with_a_cold_cache(void **state) {
     }
 }
 
+static void note_warning(fg_log_level level, const char *message, void *warned) {
+    (void)level;
+    *(bool *)warned = strstr(message, "memory") != NULL;
+}
+
+/* No run fails. The program either changes over, or stays interpreted with a warning. */
+static void a_background_compile_may_run_out_of_memory(void **state) {
+    (void)state;
+    const char *work = use_a_quick_compiler();
+    const char *cache = new_folder();
+    const int64_t step = stride(4);
+    fg_options *options =
+        options_of(text_of("device_target=cpu threads=1 compile=background cache_dir=%s", cache));
+    int warnings = 0;
+    for (int64_t nth = 1, calls = 1; nth <= calls; nth += step) {
+        set_stage(text_of("with allocation %lld failing", (long long)nth));
+        fgi_remove_folder(cache);
+        const Holdings before = holdings();
+        fg_context *context = MUST(fg_context_create(options, &failure));
+        bool warned = false;
+        fg_context_set_log(context, note_warning, &warned);
+        fg_graph *g = fg_graph_parse(
+            context, "fusegraph 1\np = parameter f32[4096] = 1\noutput y = exp(p)", NULL, &failure);
+        fg_program *program = fg_compile(g, NULL, &failure);
+        MUST(fg_program_run(program, &failure));
+        plant(ALLOCATIONS, nth, FAIL_ONCE);
+        while (!warned && stats_of(program).interpreted_kernels > 0) {
+            MUST(fg_program_run(program, &failure));
+        }
+        calls = unplant(ALLOCATIONS) + (warned ? step : 0);
+        warnings += warned;
+        MUST(fg_program_prepare(program, &failure));
+        assert_int_equal(stats_of(program).interpreted_kernels, 0);
+        fg_program_free(program);
+        fg_graph_free(g);
+        fg_context_free(context);
+        expect_holdings(before);
+        assert_int_equal(count_litter(work) + count_litter(cache), 0);
+    }
+    assert_true(warnings > 0);
+}
+
 static void entries_of_another_version_or_cpu_or_cut_short_are_rebuilt(void **state) {
     (void)state;
     use_a_quick_compiler();
@@ -342,4 +384,7 @@ void add_disk_tests(void) {
     ADD_TEST(entries_of_another_version_or_cpu_or_cut_short_are_rebuilt);
     ADD_TEST(what_a_killed_compile_leaves_is_harmless_and_goes);
     ADD_TEST(a_compile_may_run_out_of_memory_with_a_cold_cache);
+    if (device_is("cpu")) {
+        ADD_TEST(a_background_compile_may_run_out_of_memory);
+    }
 }

@@ -3,6 +3,7 @@
 #include "support/script.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 enum { THREADS = 8 };
@@ -152,8 +153,54 @@ static void eight_threads_share_a_context_with_a_cold_cache_and_a_warm(void **st
     share(open_context(settings));
 }
 
+/* The first worker waits for the compiler, which the others may have started. */
+static void *run_until_compiled(void *data) {
+    Worker *worker = data;
+    fg_error **error = &worker->error;
+    fg_stats stats = {.size = sizeof stats, .interpreted_kernels = 1};
+    for (int run = 0; !*error && stats.interpreted_kernels > 0; run++) {
+        if (worker->number == 0 && run == 5000) {
+            fg_program_prepare(worker->clone, error);
+        }
+        fg_program_run(worker->clone, error);
+        expect_first(worker, fg_program_output(worker->clone, "y", error), 4096, __func__);
+        fg_program_stats(worker->clone, &stats, error);
+        sched_yield();
+    }
+    return NULL;
+}
+
+static void eight_threads_share_a_background_compile(void **state) {
+    (void)state;
+    fg_context *context =
+        open_context(text_of("threads=2 compile=background cache_dir=%s", new_folder()));
+    fg_program *program =
+        compile_text(context, "p = parameter f32[4096] = -1\noutput y = reduce_sum(abs(p))", NULL);
+    Worker workers[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        workers[i] =
+            (Worker){.number = i, .clone = own_program(MUST(fg_program_clone(program, &failure)))};
+        assert_int_equal(pthread_create(&workers[i].thread, NULL, run_until_compiled, &workers[i]),
+                         0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(workers[i].thread, NULL);
+    }
+    int compiler_runs = 0;
+    for (int i = 0; i < THREADS; i++) {
+        MUST(fgi_error_move(&failure, workers[i].error));
+        EXPECT(!workers[i].mistake, "%s gave a wrong answer", workers[i].mistake);
+        compiler_runs += stats_of(workers[i].clone).compiler_runs;
+    }
+    assert_int_equal(compiler_runs, 1);
+    share(context);
+}
+
 int main(int argc, char **argv) {
     start_suite();
     ADD_TEST(eight_threads_share_a_context_with_a_cold_cache_and_a_warm);
+    if (device_is("cpu")) {
+        ADD_TEST(eight_threads_share_a_background_compile);
+    }
     return finish_suite(argc, argv);
 }

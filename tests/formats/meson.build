@@ -34,13 +34,14 @@ foreach formats_topic : ['names'] + (get_option('b_sanitize') == 'none' ? ['limi
     python,
     args: ['-B', files('test_' + formats_topic + '.py'), '--verbose'],
     env: {
+      'FUSEGRAPH_COMPILE': 'never',
       'FUSEGRAPH_TEST_COMMAND': fusegraph_command.full_path(),
       'FUSEGRAPH_TEST_WORKLOADS': meson.project_source_root() / 'tools/workloads',
       'FUSEGRAPH_TEST_HAVE_JSON': json_dep.found() ? '1' : '0',
       'PYTHONPATH': [meson.current_source_dir() / '../tools', meson.current_source_dir() / 'fuzz'],
     },
     depends: fusegraph_command,
-    suite: 'formats',
+    suite: ['formats', 'interpreted'],
     timeout: 300,
   )
 endforeach

@@ -4,7 +4,7 @@ foreach name : ['index', 'networks', 'passes']
   test(
     'fusion_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: support_dep),
-    env: environments['cpu'],
+    env: environments[cpu_place],
     suite: 'fusion',
     timeout: 180,
   )

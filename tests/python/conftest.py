@@ -10,6 +10,7 @@ import fusegraph as fg
 @pytest.fixture(scope="session", autouse=True)
 def device(tmp_path_factory):
     os.environ["FUSEGRAPH_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.setdefault("FUSEGRAPH_COMPILE", "wait")
     try:
         fg.set_context(device_target=os.environ.get("FUSEGRAPH_TEST_DEVICE", "cpu"), threads=2)
     except fg.DeviceError as error:

@@ -48,17 +48,21 @@ foreach topic : [
   python_runs += [[topic, 'cpu']]
 endforeach
 
+# On the CPU the other topics are interpreted.
+compiled_topics = ['jit', 'peers', 'profile', 'programs', 'released', 'threads']
+
 foreach run : python_runs
   place = run[1]
+  interprets = place == 'cpu' and run[0] not in compiled_topics
   launcher = pytest_launchers['python_' + place]
   target = run[0] == 'peers' ? meson.current_source_dir() / '../peers' : files('test_' + run[0] + '.py')
   test(
     'python_@0@_@1@'.format(run[0], place),
     launcher['program'],
     args: launcher['args'] + [target],
-    env: environments[place],
+    env: environments[interprets ? 'interpreted' : place],
     depends: launcher['depends'] + (run[0] == 'generate' ? [generate_example] : []),
-    suite: 'python',
+    suite: ['python'] + (interprets ? ['interpreted'] : []),
     timeout: 300,
   )
 endforeach

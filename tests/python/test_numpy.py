@@ -372,9 +372,12 @@ def test_a_new_int_outside_jit_is_neither_traced_nor_compiled(monkeypatch):
     x = np.arange(400, dtype=np.int32).reshape(20, 20)
     tensor, programs = fg.tensor(x), []
     compile_graph = fg.Graph.compile
-    monkeypatch.setattr(
-        fg.Graph, "compile", lambda g: programs.append(compile_graph(g)) or programs[-1]
-    )
+
+    def compile_and_keep(graph):
+        programs.append(compile_graph(graph, compile="wait"))
+        return programs[-1]
+
+    monkeypatch.setattr(fg.Graph, "compile", compile_and_keep)
     for i in range(2, 10):
         for use in lambda x: x[i], lambda x: x[i : 2 * i], lambda x: x + i:  # noqa: B023
             assert_array_equal(use(tensor), use(x), strict=True)

@@ -110,14 +110,17 @@ def test_compile_options_change_without_losing_parameters():
         fg.set_context(enable_graph_kernel=True, mode="graph")
 
 
-def test_without_a_compiler_the_default_context_warns_and_still_answers(tmp_path, monkeypatch):
+@pytest.mark.parametrize("mode", ["", "wait"])
+def test_without_a_compiler_a_call_answers_and_warns_if_it_waits(mode, tmp_path, monkeypatch):
+    monkeypatch.setenv("FUSEGRAPH_COMPILE", mode)
+    monkeypatch.setenv("FUSEGRAPH_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     monkeypatch.delenv("CC", raising=False)
-    script = "import fusegraph as fg; print(int(fg.jit(lambda: fg.add(20, 22))()))"
+    script = "import fusegraph as fg; print(int(fg.tensor(20) + fg.tensor(22)))"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "42\n" and "RuntimeWarning: fusegraph: " in done.stderr
+    assert done.stdout == "42\n" and ("RuntimeWarning: fusegraph: " in done.stderr) == bool(mode)
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_ctrl_c_ends_a_compile_and_its_compiler(dynamic, ctrl_c, tmp_path, monke
     compiler, pid = tmp_path / "cc", tmp_path / "pid"
     compiler.write_text(
         f'#!/bin/sh\ntest -e "{pid}" && exec cc "$@"\n'
-        f'echo $$ > "{pid}"\nkill -INT $PPID\nexec sleep 1000\n'
+        f'echo $$ > "{pid}"\nkill -INT {os.getpid()}\nexec sleep 1000\n'
     )
     compiler.chmod(0o700)
     monkeypatch.setenv("CC", str(compiler))
@@ -111,6 +111,27 @@ def test_ctrl_c_ends_a_compile_and_its_compiler(dynamic, ctrl_c, tmp_path, monke
     with pytest.raises(ProcessLookupError):
         os.kill(int(pid.read_text()), 0)
     assert_array_equal(twice(X), X + X)
+
+
+def test_a_function_starts_interpreted_and_changes_over_with_the_same_bits():
+    context = fg.Context(device_target="cpu", cache_limit=0, compile="background")
+    x = np.linspace(-3, 3, 5000, dtype=np.float32)
+    function = fg.jit(lambda x: fg.softmax(fg.gelu(x)), context=context)
+    first, program = function(x), function.compile(x)
+    assert (program.stats.interpreted_kernels, program.stats.compiler_runs) == (1, 0)
+    while program.stats.interpreted_kernels:
+        assert function(x).tobytes() == first.tobytes()
+    assert function(x).tobytes() == first.tobytes()
+
+
+@pytest.mark.parametrize("method", ["prepare", "time", "profile"])
+def test_preparing_and_measuring_wait_for_the_compiler(method):
+    context = fg.Context(device_target="cpu", cache_limit=0, compile="background")
+    text = "fusegraph 1\np = parameter f32[8] = 1\noutput y = exp(p)"
+    program = fg.Graph.parse(text, context=context).compile()
+    assert program.stats.interpreted_kernels == 1
+    getattr(program, method)()
+    assert (program.stats.interpreted_kernels, program.stats.compiler_runs) == (0, 1)
 
 
 @pytest.mark.parametrize("method", ["time", "profile"])

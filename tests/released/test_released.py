@@ -31,6 +31,7 @@ OPTIONS = {
     "matmul": "auto generated",
     "conv": "auto matmul",
     "index_bits": "auto 64",
+    "compile": "background wait never",
     "compile_timeout": "0 60",
 }
 FLAGS = """--input --output-dir --steps --check --load-parameters --save-parameters --arch --suite

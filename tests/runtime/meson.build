@@ -25,7 +25,7 @@ endforeach
 test(
   'runtime_chains',
   executable('test_runtime_chains', 'test_chains.c', dependencies: support_dep),
-  env: environments['cpu'],
+  env: environments[cpu_place],
   suite: ['runtime', 'threads'],
   timeout: 300,
 )
@@ -34,7 +34,7 @@ foreach topic : ['builtins', 'byte_kernels', 'byte_products']
   test(
     'runtime_' + topic,
     executable('test_runtime_' + topic, 'test_' + topic + '.c', dependencies: support_dep),
-    env: environments['cpu'],
+    env: environments[cpu_place],
     suite: ['runtime', 'threads'],
     timeout: 300,
   )

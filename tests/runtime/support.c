@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "base/text.h"
+#include "compile/c_compiler.h"
 
 #include <dirent.h>
 #include <sys/wait.h>
@@ -13,6 +14,7 @@ char last_warning[512];
 
 static const char *const variables[] = {"TMPDIR",
                                         "FUSEGRAPH_CACHE_DIR",
+"FUSEGRAPH_COMPILE",
                                         "XDG_CACHE_HOME",
                                         "HOME",
                                         "CC",
@@ -34,7 +36,7 @@ int enter_sandbox(void **state) {
         return -1;
     }
     return mkdir("tmp", 0700) | setenv("TMPDIR", "tmp", 1) |
-           setenv("FUSEGRAPH_CACHE_DIR", "cache", 1);
+           setenv("FUSEGRAPH_CACHE_DIR", "cache", 1) | setenv("FUSEGRAPH_COMPILE", "wait", 1);
 }
 
 int leave_sandbox(void **state) {
@@ -129,17 +131,35 @@ typedef struct Getting {
 
 static fg_status get_guarded(void *data, fg_error **failure) {
     const Getting *getting = data;
-    return fgi_cache_get(getting->cache, getting->arena, getting->arena, getting->batch, failure);
+    FGI_TRY(fgi_cache_find(getting->cache, getting->arena, getting->batch, failure));
+    return fgi_cache_wait(getting->batch, failure);
 }
 
 fg_status get_kernels(fg_context *context, Arena *arena, KernelBatch *batch, fg_error **failure) {
-    Getting getting = {.arena = arena, .batch = batch};
+    Getting getting = {.arena = arena};
     FGI_TRY(fgi_context_cache(context, &getting.cache, failure));
-    if (!getting.cache) {
-        return fgi_fail(failure, FG_ERROR_COMPILE, "this context interprets");
-    }
     batch->flags.arch = fgi_context_device(context)->target.arch;
-    return fgi_guarded(arena, get_guarded, &getting, failure);
+    batch->flags.vector_bytes = fgi_context_device(context)->target.vector_bytes;
+    /* The cache points to a batch until its arena is freed. */
+    getting.batch = fgi_copy(arena, batch, 1, sizeof *batch);
+    const fg_status status = fgi_guarded(arena, get_guarded, &getting, failure);
+    batch->compiler_runs = getting.batch->compiler_runs;
+    if (status == FG_OK && getting.batch->missing > 0) {
+        return fgi_fail(failure, FG_ERROR_COMPILE, "this context has no compiler");
+    }
+    return status;
+}
+
+Compiled compile_c(const char *source, CompileFlags flags) {
+    Compiler *compiler = NULL;
+    Process process;
+    Compiled compiled = {0};
+    EXPECT_OK(fgi_c_compiler_open(&compiler, &error));
+    EXPECT_OK(fgi_c_compiler_start(compiler, source, flags, false, &process, &error));
+    EXPECT_OK(fgi_c_compiler_binary(compiler, &process, &compiled, &error));
+    fgi_process_close(&process);
+    compiler->close(compiler);
+    return compiled;
 }
 
 KernelBatch numbered_batch(Arena *arena, int first, int count, int step) {

@@ -17,7 +17,8 @@
 
 #include <cmocka.h>
 
-/* The test runs in an empty folder, with $TMPDIR at "tmp" and the cache at "cache" inside it. */
+/* The test runs in an empty folder, with $TMPDIR at "tmp" and the cache at "cache" inside it.
+ * Its contexts wait for the compiler unless they are told otherwise. */
 int enter_sandbox(void **state);
 int leave_sandbox(void **state);
 #define SANDBOXED(test) cmocka_unit_test_setup_teardown(test, enter_sandbox, leave_sandbox)
@@ -48,6 +49,8 @@ void expect_clean_exit(pid_t child);
 
 /* Gets a batch's kernels from the context's cache. They stay loaded until `arena` is freed. */
 fg_status get_kernels(fg_context *context, Arena *arena, KernelBatch *batch, fg_error **failure);
+/* Runs the C compiler, without the cache. */
+Compiled compile_c(const char *source, CompileFlags flags);
 /* A batch of C kernels that store the numbers from `first` on, `step` apart. */
 KernelBatch numbered_batch(Arena *arena, int first, int count, int step);
 /* Calls a kernel of numbered_batch. */

@@ -29,6 +29,7 @@ static void every_option_reaches_its_setting(void **state) {
         {"arch", "sm_120"},
         {"conv", "matmul"},
         {"index_bits", "64"},
+        {"compile", "Never"},
         {"compile_timeout", "0"},
     };
     Settings settings;
@@ -65,6 +66,7 @@ static void bad_options_say_what_is_valid(void **state) {
         {"save_graphs", "yes", "true or false"},
         {"arch", "90", "sm_90"},
         {"index_bits", "32", "auto or 64"},
+        {"compile", "soon", "background, wait or never"},
         {"compile_timeout", "1.5", "whole number of seconds"},
         {NULL, "1", "key is NULL"},
         {"math", NULL, "value is NULL"},
@@ -112,12 +114,10 @@ static void a_missing_gpu_is_an_error_unless_only_compiling(void **state) {
     fg_context_free(context);
 }
 
-static void the_reference_device_has_no_cache(void **state) {
+static void the_reference_device_has_one_thread(void **state) {
     (void)state;
     fg_context *context = open_context("Reference", "threads", "4");
-    KernelCache *cache = NULL;
-    EXPECT_OK(fgi_context_cache(context, &cache, &error));
-    assert_true(!cache && warning_count == 0 && fg_context_threads(context) == 1);
+    assert_true(warning_count == 0 && fg_context_threads(context) == 1);
     assert_string_equal(fg_context_device(context), "reference");
     fg_context_free(context);
 }
@@ -171,7 +171,7 @@ int main(void) {
         SANDBOXED(a_later_level_may_repeat_an_option_but_not_change_it),
         SANDBOXED(a_pending_error_stops_every_call),
         SANDBOXED(a_missing_gpu_is_an_error_unless_only_compiling),
-        SANDBOXED(the_reference_device_has_no_cache),
+        SANDBOXED(the_reference_device_has_one_thread),
         SANDBOXED(the_cache_folder_follows_the_environment),
         SANDBOXED(components_say_what_was_found_or_why_not),
     };

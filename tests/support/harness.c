@@ -268,6 +268,7 @@ void start_suite(void) {
     bool cuda = device_is("cuda");
     bool simulated = cuda && environment_number("FUSEGRAPH_TEST_SIMULATED", 0);
     setenv("FUSEGRAPH_CACHE_DIR", cache_folder(simulated), 1);
+    setenv("FUSEGRAPH_COMPILE", "wait", 0);
     suite.simulator = cuda ? sim_find() : NULL;
     if (simulated && !suite.simulator) {
         leave(EXIT_FAILURE, "the simulator's libcudart is not first on the library path");

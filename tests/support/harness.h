@@ -1,6 +1,7 @@
 /* The frame of a device test program: its device, its list of tests, and clean-up.
  *
  *   FUSEGRAPH_TEST_DEVICE     cpu (the default), reference or cuda
+ *   FUSEGRAPH_COMPILE         wait (the default here), or never for the CPU's interpreter
  *   FUSEGRAPH_TEST_SIMULATED  1: cuda must be the simulator; otherwise no GPU means a skip
  *   FUSEGRAPH_TEST_WORKLOADS  the folder of the benchmark's .fg files
  *   FUSEGRAPH_TEST_QUICK      1: fewer rounds and types, for runs under sanitizers

@@ -9,13 +9,14 @@ cli_environment = {
   'FUSEGRAPH_TEST_SIM_DIR': sim_libraries.length() > 0 ? sim_dir : '',
 }
 foreach cli_topic : ['usage', 'run', 'dump', 'profile', 'ports', 'bench', 'parameters', 'examples']
+  compiles = cli_topic in ['run', 'bench']
   test(
     'command_' + cli_topic,
     python,
     args: ['-B', files('test_' + cli_topic + '.py'), '--verbose'],
-    env: cli_environment,
+    env: cli_environment + {'FUSEGRAPH_COMPILE': compiles ? '' : 'never'},
     depends: [fusegraph_command, matmul_command] + tested_examples + sim_libraries,
-    suite: 'cli',
+    suite: ['cli'] + (compiles ? [] : ['interpreted']),
     timeout: 300,
   )
 endforeach

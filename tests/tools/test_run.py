@@ -169,7 +169,7 @@ class Results(CommandTest):
     def test_the_librarys_warnings_reach_stderr(self) -> None:
         self.environment.pop("CC", None)
         self.environment["PATH"] = str(self.folder)
-        run = self.fusegraph(*RUN, self.graph("c = constant f32[] = 2", "output c"))
+        run = self.fusegraph(*RUN, self.graph("p = parameter f32[] = -2", "output c = neg(p)"))
         self.assertIn("fusegraph: warning:", run.stderr)
         self.assertEqual(run.stdout, "c: f32[] = 2\n")
 

@@ -157,7 +157,7 @@ def markdown(seed: int, results: list[Result]) -> str:
 def drive(seed: int, graphs: int) -> list[Result]:
     print(f"seed {seed}", file=sys.stderr)
     keep_freed_memory()
-    fg.set_context(device_target="cpu", threads=1)
+    fg.set_context(device_target="cpu", threads=1, compile="wait")
     results = []
     with np.errstate(all="ignore"):
         for number in range(graphs):

@@ -77,6 +77,8 @@ class StartupRace(Race):
             variables = environment(settings, None)
             if cold:
                 variables = {key: variables[key] for key in variables.keys() - MALLOC_SETTINGS}
+            if cold or name == INTERPRETED:
+                variables["FUSEGRAPH_COMPILE"] = "background"
             if name == INTERPRETED:
                 # An empty PATH would stand for the usual folders.
                 variables["PATH"] = folder

@@ -193,11 +193,15 @@ static Leaf cpuid(unsigned number, unsigned subleaf) {
 /* These builtins also check that the operating system saves the wide registers. */
 int fgi_vector_bytes(void) {
     __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !(cpuid(1, 0).ecx & bit_F16C)) {
+        return 16;
+    }
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         return 64;
     }
-    return __builtin_cpu_supports("avx2") ? 32 : 16;
+    return 32;
 }
 
 MachineText fgi_cpu_name(void) {

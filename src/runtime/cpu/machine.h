@@ -16,12 +16,13 @@ void fgi_allow_process_cpus(pthread_t thread);
 /* The tightest quota, in whole CPUs, of the groups that the file `membership` names in the
  * hierarchies mounted at `root`; 0 if there is none. */
 int fgi_cpu_quota(const char *membership, const char *root);
+/* 32 takes AVX2, FMA and F16C, and 64 takes AVX-512 F, BW, DQ and VL as well. */
 int fgi_vector_bytes(void);
 /* The size of the last-level cache. */
 int64_t fgi_cache_bytes(void);
 /* The CPU's name, for people. */
 MachineText fgi_cpu_name(void);
-/* Differs between CPUs for which -march=native gives different code. */
+/* Differs between CPUs for which -mtune=native gives different code. */
 MachineText fgi_cpu_identity(void);
 
 #endif

@@ -24,6 +24,7 @@ def pytest_configure(config):
     own = tempfile.TemporaryDirectory()
     config.add_cleanup(own.cleanup)
     os.environ["FUSEGRAPH_CACHE_DIR"] = os.environ.get("FUSEGRAPH_TEST_CACHE", own.name)
+    os.environ.setdefault("FUSEGRAPH_COMPILE", "wait")
 
 
 @pytest.fixture(scope="session")

@@ -12,11 +12,15 @@ spread = [onnx_folder / 'test_transformer.py', onnx_folder / 'test_as_graph.py']
 foreach place : ['cuda', 'gpu']
   onnx_runs += [['spread', place, '1/1', [node_suite] + spread]]
 endforeach
+# On the CPU the other runs are interpreted.
+onnx_runs += [['compiled', 'cpu', '1/1', spread]]
 
 foreach run : onnx_runs
   place = run[1]
   launcher = pytest_launchers['onnx_' + place]
+  interprets = place == 'cpu' and run[0] != 'compiled'
   variables = environment({
+    'FUSEGRAPH_COMPILE': interprets ? 'never' : 'wait',
     'FUSEGRAPH_TEST_DEVICE': place == 'cpu' ? 'cpu' : 'cuda',
     'FUSEGRAPH_TEST_SIMULATED': place == 'cuda' ? '1' : '0',
     'FUSEGRAPH_TEST_SHARD': run[2],
@@ -32,7 +36,7 @@ foreach run : onnx_runs
     args: launcher['args'] + run[3],
     env: variables,
     depends: launcher['depends'] + [fusegraph_command],
-    suite: 'onnx',
+    suite: ['onnx'] + (interprets ? ['interpreted'] : []),
     # These are among the longest, so they start first.
     priority: 1,
     timeout: 900,

@@ -135,7 +135,7 @@ POSITIONED = """(float[past] cache, float[96] x) => (float[96] y)
 
 
 def test_a_number_folded_from_a_size_does_not_compile_at_each_step(parse):
-    program = parse(POSITIONED, device="cpu").compile()
+    program = parse(POSITIONED, device="cpu").compile(compile="wait")
     x = np.arange(96, dtype=np.float32)
     for past in range(2, 12):
         np.testing.assert_array_equal(program(cache=np.zeros(past, np.float32), x=x)["y"], x * past)

@@ -24,9 +24,6 @@ if os.environ.get("FUSEGRAPH_TEST_SIMULATED") == "0" and not fusegraph.onnx.supp
 VERSION, REFUSED = node_suite.recorded()
 UPDATE = "run ./dev onnx-table"
 FEWEST_PASSES = 1813
-EXHAUSTIVE = os.environ.get("FUSEGRAPH_TEST_EXHAUSTIVE") == "1"
-# Of their tests, all but every third run on the reference device, unless the run is exhaustive.
-SLOW_TO_COMPILE = "AveragePool CausalConvWithState ConvTranspose GRU GridSample LSTM MaxPool Resize"
 
 pytestmark = pytest.mark.skipif(
     onnx.__version__ != VERSION, reason=f"the record is of onnx {VERSION}; {UPDATE}"
@@ -41,23 +38,8 @@ def chosen_tests():
             yield from sorted({plain[len(plain) // 3], plain[-1]})
 
 
-def interpreted_tests():
-    for operator in SLOW_TO_COMPILE.split() if DEVICE == "cpu" and not EXHAUSTIVE else []:
-        names = node_suite.tests_by_operator().get(operator, [])
-        yield from set(names) - set(names[::3]) - REFUSED
-
-
-INTERPRETED = set(interpreted_tests())
-
-
 @pytest.mark.parametrize("name", list(chosen_tests()))
-def test_a_node_test_ends_as_recorded(context_for, name):
-    if name in INTERPRETED:
-        case = node_suite.cases()[name]
-        for inputs, promised in case.data_sets:
-            ours = fusegraph.onnx.run_model(case.model, inputs, context=context_for("reference"))
-            BackendTest.assert_similar_outputs(promised, ours, case.rtol, case.atol)
-        return
+def test_a_node_test_ends_as_recorded(name):
     refusal = node_suite.refusal(name, DEVICE)
     if name in REFUSED:
         assert refusal is not None, f"it passes, but the record has it as refused; {UPDATE}"

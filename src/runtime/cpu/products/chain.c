@@ -3,7 +3,7 @@
 
 const InnerKernels *fgi_inner_kernels(int vector_bytes) {
 #if defined(__x86_64__)
-    if (vector_bytes >= 32 && __builtin_cpu_supports("fma")) {
+    if (vector_bytes >= 32) {
         return vector_bytes == 64 ? &fgi_avx512_kernels : &fgi_avx2_kernels;
     }
 #endif
