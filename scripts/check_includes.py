@@ -1,4 +1,4 @@
-"""Checks every #include against the layers of docs/architecture.md. The argument is the tree."""
+"""Checks every #include in the given tree against docs/contributing/architecture.md."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-# Each folder adds its own `sources`. They are in the order of docs/architecture.md.
+# Each folder adds its own `sources`. They are in the order of docs/contributing/architecture.md.
 folders = ['base', 'graph', 'reference', 'formats', 'fusion', 'codegen', 'runtime', 'compile', 'export', 'api']
 # These walk graphs and not tensors. Most of their code runs once, so it gains little from -O3.
 compact_folders = ['graph', 'formats', 'fusion', 'codegen', 'compile', 'export']

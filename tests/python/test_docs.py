@@ -1,4 +1,4 @@
-"""The manual's samples and the examples run."""
+"""The manual's samples and the examples run, and its links lead somewhere."""
 
 import re
 import runpy
@@ -12,7 +12,7 @@ import pytest
 import fusegraph as fg
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def samples(page, language):
@@ -23,6 +23,36 @@ def pages_with(language):
     # Those of the ONNX page need a model, and are among the ONNX tests.
     pages = [page for page in PAGES if samples(page, language) and page.name != "onnx.md"]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```|^    \S.*?$", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    for path, anchor in re.findall(r"\]\(([^)#:\s]*)(?:#([^)]*))?\)", prose(page)):
+        yield (page.parent / path).resolve() if path else page.resolve(), anchor
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = [
+        f"{page.name}: {target.name}#{anchor}"
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    listed = {target for target, _ in links(PAGES[0])}
+    assert not {page.resolve() for page in PAGES[1:]} - listed
 
 
 @pages_with("python")

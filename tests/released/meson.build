@@ -1,4 +1,4 @@
-# What releases have promised: docs/compatibility.md. The client links the shared library, as a user's does.
+# What releases have promised: docs/contributing/releases.md. The client links the shared library, as a user's does.
 
 released_client = executable(
   'client_0_1',

@@ -1,4 +1,4 @@
-# The simulated GPU: stand-ins for CUDA's libraries, and their tests. See docs/simulator.md.
+# The simulated GPU: stand-ins for CUDA's libraries, and their tests. See docs/contributing/simulator.md.
 
 sim_dir = meson.current_build_dir()
 sim_libraries = []

@@ -1,4 +1,4 @@
-/* The control interface of the simulated GPU, for tests. docs/simulator.md describes the rules. */
+/* The controls of the simulated GPU, for tests. See docs/contributing/simulator.md. */
 #ifndef FUSEGRAPH_TESTS_SIM_H
 #define FUSEGRAPH_TESTS_SIM_H
 

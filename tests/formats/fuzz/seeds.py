@@ -62,7 +62,7 @@ def fg_seeds():
     for path in sorted(ROOT.glob("tools/workloads/*.fg")):
         text = re.sub(r"\b\d{2,}\b(?=[,\]])", "4", path.read_text())
         seeds[f"sample_{path.stem}"] = text.encode()
-    for path in sorted(ROOT.glob("docs/*.md")):
+    for path in sorted(ROOT.glob("docs/**/*.md")):
         for index, text in enumerate(re.findall(r"^fusegraph 1\n[^`]*", path.read_text(), re.M)):
             seeds[f"sample_{path.stem}_{index}"] = text.encode()
     return seeds
