@@ -177,7 +177,7 @@ class Backend(onnx.backend.base.Backend):  # type: ignore[misc, unused-ignore]
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
-        """Whether the device is here, and nothing is unsupported that shows without inputs."""
+        """True if the device opens and, as far as shows without inputs, the model is supported."""
         _check(model)
         try:
             ModelSource(model).read(None, _open(device_target="reference"))

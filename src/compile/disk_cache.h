@@ -1,5 +1,5 @@
 /* Compiled binaries in a folder, each under the key of every kernel in it. It may be used from
- * several threads and processes. docs/cache.md describes the files. */
+ * several threads and processes. docs/contributing/architecture.md describes the files. */
 #ifndef FG_COMPILE_DISK_CACHE_H
 #define FG_COMPILE_DISK_CACHE_H
 
