@@ -21,4 +21,10 @@ extension_sources = files(
 )
 python_package_dir = meson.current_build_dir()
 subdir('fusegraph')
+python_package += custom_target(
+  input: ['tools/write_metadata.py', '../pyproject.toml'],
+  output: 'fusegraph.dist-info',
+  command: [python, '@INPUT@', meson.project_version(), '@OUTPUT@'],
+  build_by_default: true,
+)
 alias_target('python-package', python_package)

@@ -71,3 +71,4 @@ endforeach
 if install_python
   python_installation.install_sources(package_files, subdir: 'fusegraph')
 endif
+subdir('torch')

@@ -1,0 +1,5 @@
+"""The rows of the table, a file for each family of ops."""
+
+from . import elementwise, layers
+
+__all__ = ["elementwise", "layers"]
