@@ -22,7 +22,7 @@ twice = fg.jit(lambda x: x + x)
 
 
 class Counts(c.Structure):
-    _fields_ = [("before", c.c_uint64 * 10), ("waits", c.c_uint64), ("after", c.c_uint64 * 2)]
+    _fields_ = [("before", c.c_uint64 * 11), ("waits", c.c_uint64), ("after", c.c_uint64 * 3)]
 
 
 class Library:
