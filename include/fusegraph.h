@@ -5,6 +5,7 @@
  *   fusegraph/graph.h    graphs and values, graph mode and eager mode, .fg files
  *   fusegraph/ops.h      one builder for each op
  *   fusegraph/program.h  compile, bind, run, measure
+ *   fusegraph/host.h     running on a framework's own stream and allocator
  *   fusegraph/profile.h  where a run's time goes
  *   fusegraph/export.h   a program as source code that runs without the library
  *   fusegraph/weights.h  safetensors files as named, frozen tensors
@@ -15,6 +16,7 @@
 #include "fusegraph/core.h"
 #include "fusegraph/export.h"
 #include "fusegraph/graph.h"
+#include "fusegraph/host.h"
 #include "fusegraph/ops.h"
 #include "fusegraph/profile.h"
 #include "fusegraph/program.h"

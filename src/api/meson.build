@@ -5,6 +5,7 @@ sources += files(
   'eager.c',
   'export.c',
   'graph.c',
+  'host.c',
   'inspect.c',
   'onnx.c',
   'ops.c',

@@ -74,7 +74,7 @@ bool fgi_pool_empty(BlockPool *pool) {
     Block evicted[POOL_BLOCKS];
     pthread_mutex_lock(&pool->lock);
     const int count = pool->count;
-    memcpy(evicted, pool->blocks, sizeof evicted);
+    memcpy(evicted, pool->blocks, (size_t)count * sizeof *evicted);
     pool->count = 0;
     pool->bytes = 0;
     pthread_mutex_unlock(&pool->lock);

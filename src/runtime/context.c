@@ -33,7 +33,9 @@ struct fg_context {
 static void close_parts(ContextParts *parts) {
     parts->close_toolchains(parts->toolchains);
     fg_error_clear(&parts->unusable_gpu);
+    const fg_allocator allocator = parts->device->allocator;
     parts->device->ops->close(parts->device);
+    fgi_allocator_close(&allocator);
 }
 
 fg_status fgi_context_create(const Settings *settings, ContextParts parts, fg_context **context,
@@ -70,6 +72,10 @@ void fgi_context_release(fg_context *context) {
     }
     pthread_mutex_destroy(&context->lock);
     free(context);
+}
+
+bool fgi_context_is_in_use(const fg_context *context) {
+    return atomic_load(&context->references) > 1;
 }
 
 void fgi_context_stop_deferring(fg_context *context) {

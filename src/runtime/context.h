@@ -25,6 +25,8 @@ fg_status fgi_context_create(const Settings *settings, ContextParts parts, fg_co
 /* Graphs, programs and tensors each hold a reference; fg_context_free gives one up. */
 fg_context *fgi_context_retain(fg_context *context);
 void fgi_context_release(fg_context *context);
+/* Whether anything but its handle holds a reference. */
+bool fgi_context_is_in_use(const fg_context *context);
 /* For fg_context_free: calls the deferred releases, and has later ones wait rather than be
  * deferred, since no call may come to collect them, and one may hold the context's last tensor. */
 void fgi_context_stop_deferring(fg_context *context);

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/problem.h"
 #include "base/target.h"
+#include "runtime/allocator.h"
 
 typedef struct Device Device;
 
@@ -100,6 +101,7 @@ typedef struct Release {
     void (*function)(void *data);
     void *data;
     size_t bytes; /* that it frees */
+    bool ordered; /* it need not follow the work on the own stream */
 } Release;
 
 typedef enum Peak { PEAK_F32, PEAK_F64, PEAK_I32, PEAK_TF32, PEAK_HALF, PEAK_COUNT } Peak;
@@ -118,6 +120,8 @@ typedef struct DeviceOps {
     fg_status (*allocate)(Device *device, size_t bytes, void **memory, fg_error **error);
     /* Safe while queued work still uses the memory. */
     void (*release)(Device *device, void *memory, size_t bytes);
+    /* Frees the memory that it has kept after a release. */
+    void (*empty_pool)(Device *device);
     /* Queues a copy between any two kinds of memory, or a fill with zeros if `from` is NULL. */
     fg_status (*copy)(Device *device, Stream stream, void *to, const void *from, size_t bytes,
                       fg_error **error);
@@ -171,6 +175,8 @@ typedef struct DeviceOps {
 
     /* The rest is NULL on a device that finishes its work before it returns. */
 
+    /* Makes a stream of the host's the own one. Nothing else may be using the device. */
+    fg_status (*adopt_stream)(Device *device, void *stream, fg_error **error);
     /* Makes `later` wait, on the device, for what is queued so far on `earlier`. One is the
      * own stream, and the other's handle may be FG_ALL_STREAMS. */
     fg_status (*order)(Device *device, Stream earlier, Stream later, fg_error **error);
@@ -185,8 +191,9 @@ typedef struct DeviceOps {
 struct Device {
     const DeviceOps *ops;
     Target target;
-    bool separate_memory; /* the host cannot read what `allocate` gives */
-    void *native_stream;  /* a GPU's own cudaStream_t */
+    bool separate_memory;   /* the host cannot read what `allocate` gives */
+    void *native_stream;    /* a GPU's own cudaStream_t */
+    fg_allocator allocator; /* the host's, or zeros */
     char description[256];
 };
 

@@ -103,6 +103,13 @@ uint64_t fgi_fault_runs(Fault *fault) {
     return runs;
 }
 
+bool fgi_fault_is_raised(Fault *fault) {
+    pthread_mutex_lock(&fault->lock);
+    const bool raised = fault->unreported || __atomic_load_n(fault->host, __ATOMIC_RELAXED);
+    pthread_mutex_unlock(&fault->lock);
+    return raised;
+}
+
 /* ---- Reports ---- */
 
 static fg_status describe(const Fault *fault, fg_error **error) {

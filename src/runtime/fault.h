@@ -50,6 +50,8 @@ void fgi_fault_end_run(Fault *fault);
 void fgi_fault_raise(Fault *fault, BadIndex bad);
 /* The runs queued so far. `fault` may be NULL. */
 uint64_t fgi_fault_runs(Fault *fault);
+/* Whether a bad index has been met and not yet reported. It does not wait. */
+bool fgi_fault_is_raised(Fault *fault);
 /* Waits if a run has not been judged, and reports an error that no call has. */
 fg_status fgi_fault_check(Fault *fault, fg_error **error);
 

@@ -1,4 +1,5 @@
 sources += files(
+  'allocator.c',
   'block_pool.c',
   'caller_memory.c',
   'context.c',

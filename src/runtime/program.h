@@ -65,6 +65,8 @@ fg_status fgi_program_run_once(fg_program *program, fg_tensor *const *leaves, Fa
 fg_status fgi_program_set_stream(fg_program *program, Stream stream, fg_error **error);
 /* Waits for its stream, and reports an index out of range. */
 fg_status fgi_program_wait(fg_program *program, fg_error **error);
+/* Whether a wait is already sure to report a bad index of the program's own. */
+bool fgi_program_has_met_bad_index(const fg_program *program);
 /* The mean time of a run, or of each step on its own, of a program that is ready. The steps work on
  * copies of the parameters that they assign. */
 fg_status fgi_program_time(fg_program *program, int runs, double *microseconds, fg_error **error);

@@ -39,10 +39,11 @@ static inline fg_status queue(fg_program *program, int step, fg_error **error) {
         return device->ops->run(device, program->stream, 1, &instance->commands[step], NULL, error);
     }
     FGI_TRY(program->staged_count > 0 ? stage(program, true, true, error) : FG_OK);
-    FGI_TRY(instance->kernels.is_polled
-        ? fgi_instance_run_polling(instance, program->shared, &program->compiler_runs, error)
-        : device->ops->run(device, program->stream, instance->step_count, instance->commands,
-                             instance->replay, error));
+    FGI_TRY(
+        instance->kernels.is_polled
+            ? fgi_instance_run_polling(instance, program->shared, &program->compiler_runs, error)
+            : device->ops->run(device, program->stream, instance->step_count, instance->commands,
+                               instance->replay, error));
     return program->staged_count > 0 ? stage(program, false, true, error) : FG_OK;
 }
 
@@ -121,6 +122,10 @@ fg_status fgi_program_wait(fg_program *program, fg_error **error) {
     return fgi_cause_report((Cause){program->fault, FGI_ANY_RUN}, runs, error);
 }
 
+bool fgi_program_has_met_bad_index(const fg_program *program) {
+    return program->fault && fgi_fault_is_raised(program->fault);
+}
+
 /* ---- Whole runs ---- */
 
 /* The lock that this thread holds for reading. A host's parallel-for may start one run inside
@@ -168,8 +173,8 @@ static unsigned marks_of_ports(const fg_program *program) {
 /* Whether a run on unmarked tensors has only to call a device that finishes before it returns. */
 static bool is_plain(const fg_program *program) {
     const Instance *instance = program->instance;
-    return !instance->executable->can_fault && !instance->interpreter && !instance->kernels.is_polled &&
-           !instance->device->ops->collect;
+    return !instance->executable->can_fault && !instance->interpreter &&
+           !instance->kernels.is_polled && !instance->device->ops->collect;
 }
 
 static fg_status try_run(fg_program *program, fg_error **error) {

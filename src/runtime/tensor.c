@@ -147,8 +147,8 @@ void fgi_tensor_release(fg_tensor *tensor) {
         return;
     }
     if (tensor->release) {
-        fgi_context_defer(tensor->context,
-                          (Release){tensor->release, tensor->release_data, tensor->bytes});
+        fgi_context_defer(tensor->context, (Release){tensor->release, tensor->release_data,
+                                                     tensor->bytes, tensor->release_is_ordered});
     }
     if (tensor->owned) {
         Device *device = fgi_context_device(tensor->context);
@@ -181,7 +181,8 @@ fg_status fgi_tensor_allocate(fg_context *context, fg_dtype dtype, Shape shape, 
                               fg_error **error) {
     fg_tensor *made = NULL;
     Device *device = fgi_context_device(context);
-    FGI_TRY(make_tensor(context, dtype, shape, !device->separate_memory, &made, error));
+    const bool may_embed = !device->separate_memory && !fgi_is_supplied(&device->allocator);
+    FGI_TRY(make_tensor(context, dtype, shape, may_embed, &made, error));
     if (made->data) {
         return hand_over(FG_OK, made, tensor);
     }

@@ -28,9 +28,26 @@ static inline void expect_parameter(fg_program *program, const char *name, const
     expect_tensor(MUST(fg_program_parameter(program, name, &failure)), want);
 }
 
+enum { TO_DEVICE = 1, TO_HOST = 2, ON_DEVICE = 3, NON_BLOCKING = 1 };
+
+/* Declared here, so that the tests build without the toolkit's headers. */
+typedef struct Cudart {
+    int (*allocate)(void **memory, size_t bytes);
+    int (*release)(void *memory);
+    int (*copy)(void *to, const void *from, size_t bytes, int kind, void *stream);
+    int (*create_stream)(void **stream, unsigned flags);
+    int (*wait)(void *stream);
+    int (*destroy_stream)(void *stream);
+    int (*fill)(void *memory, int byte, size_t bytes, void *stream);
+} Cudart;
+
+/* The cudart that the library has opened. */
+Cudart find_cudart(void);
+
 void add_binding_tests(void);
 void add_dim_tests(void);
 void add_stream_tests(void);
+void add_host_tests(void);
 void add_state_tests(void);
 void add_eager_tests(void);
 void add_error_tests(void);

@@ -1,18 +1,6 @@
 /* The caller's own CUDA memory and streams, made through the cudart that the library has opened. */
 #include "api.h"
 
-enum { TO_DEVICE = 1, TO_HOST = 2, NON_BLOCKING = 1 };
-
-/* Declared here, so that the tests build without the toolkit's headers. */
-typedef struct Cudart {
-    int (*allocate)(void **memory, size_t bytes);
-    int (*release)(void *memory);
-    int (*copy)(void *to, const void *from, size_t bytes, int kind, void *stream);
-    int (*create_stream)(void **stream, unsigned flags);
-    int (*wait)(void *stream);
-    int (*destroy_stream)(void *stream);
-} Cudart;
-
 static void *symbol(const char *name) {
     for (int major = 12; major < 20; major++) {
         void *library = dlopen(text_of("libcudart.so.%d", major), RTLD_NOW | RTLD_NOLOAD);
@@ -26,13 +14,14 @@ static void *symbol(const char *name) {
     fail_test("a cuda context is open, but cudart is not loaded");
 }
 
-static Cudart find_cudart(void) {
+Cudart find_cudart(void) {
     return (Cudart){symbol("cudaMalloc"),
                     symbol("cudaFree"),
                     symbol("cudaMemcpyAsync"),
                     symbol("cudaStreamCreateWithFlags"),
                     symbol("cudaStreamSynchronize"),
-                    symbol("cudaStreamDestroy")};
+                    symbol("cudaStreamDestroy"),
+                    symbol("cudaMemsetAsync")};
 }
 
 typedef struct Queueing {

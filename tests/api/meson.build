@@ -14,6 +14,7 @@ api_sources = files(
   'api_dumps.c',
   'api_eager.c',
   'api_errors.c',
+  'api_host.c',
   'api_languages.c',
   'api_serving.c',
   'api_state.c',

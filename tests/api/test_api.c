@@ -6,6 +6,7 @@ int main(int argc, char **argv) {
     add_binding_tests();
     add_dim_tests();
     add_stream_tests();
+    add_host_tests();
     add_state_tests();
     add_eager_tests();
     add_error_tests();

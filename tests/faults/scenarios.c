@@ -210,6 +210,62 @@ static void tensors(Trial *t) {
     STEP(fg_context_wait(context, E));
 }
 
+/* The host's memory is that of another context, so its calls can fail too, and leaks show. */
+typedef struct Lender {
+    fg_context *context;
+    fg_tensor *blocks[2 * MOST_HANDLES];
+} Lender;
+
+static void *lend(size_t bytes, size_t alignment, void *stream, void *data) {
+    (void)alignment;
+    (void)stream;
+    Lender *lender = data;
+    fg_tensor **block = lender->blocks;
+    while (*block) {
+        block++;
+    }
+    *block = fg_tensor_allocate(lender->context, FG_U8, DIMS((int64_t)bytes), NULL);
+    return fg_tensor_data(*block);
+}
+
+static void take_back(void *memory, size_t bytes, void *stream, void *data) {
+    (void)bytes;
+    (void)stream;
+    Lender *lender = data;
+    for (int i = 0; i < COUNT(lender->blocks); i++) {
+        if (fg_tensor_data(lender->blocks[i]) == memory) {
+            fg_tensor_free(lender->blocks[i]);
+            lender->blocks[i] = NULL;
+        }
+    }
+}
+
+static void inside_a_host(Trial *t) {
+    static Lender lender;
+    lender.context = t->context;
+    const fg_allocator allocator = {sizeof allocator, lend, take_back, NULL, &lender};
+    fg_context *guest = NULL;
+    set_option(t, "device_target", fg_context_device(device()));
+    MAKE(guest, fg_context_create(t->options, E));
+    STEP(fg_context_set_stream(guest, fg_context_stream(t->context), E));
+    STEP(fg_context_set_allocator(guest, &allocator, E));
+    MAKE(t->graphs[0], fg_graph_parse(guest,
+                                      "fusegraph 2\nx = input f32[2]\n"
+                                      "i = constant i32[2] = [1, 0]\noutput y = gather(x, i)",
+                                      NULL, E));
+    MAKE(t->programs[0], fg_compile(t->graphs[0], NULL, E));
+    MAKE(t->tensors[0], fg_tensor_create(guest, FG_F32, DIMS(2), FLOATS(3, 4), E));
+    call_with_x(t, t->programs[0], t->tensors[0]);
+    STEP(fg_program_poll(t->programs[0], E));
+    /* This block is held back until the next run has followed every stream. */
+    MAKE(t->tensors[1], fg_tensor_allocate(guest, FG_F32, DIMS(2), E));
+    STEP(fg_context_order_after(guest, FG_ALL_STREAMS, E));
+    fg_tensor_free(t->tensors[1]);
+    t->tensors[1] = NULL;
+    call_with_x(t, t->programs[0], t->tensors[0]);
+    fg_context_free(guest);
+}
+
 static void checkpoints(Trial *t) {
     char path[PATH_MAX];
     MAKE(t->graphs[0],
@@ -329,6 +385,7 @@ const Scenario scenarios[] = {
     {"convolution", convolution, "f32[2] 37 47", NULL},
     {"eager_mode", eager_mode, "f32[2] 7 10", NULL},
     {"tensors", tensors, "f32[4] 1 2 5 6", NULL},
+    {"inside_a_host", inside_a_host, "f32[4] 4 3 4 3", NULL},
     {"checkpoints", checkpoints, "f32[2] 1 2", JSON_LACK},
     {"frozen_weights", frozen_weights, "f32[3] 7 4 5", JSON_LACK},
     {"saved_graphs", saved_graphs, "f32[2] -7 -8", NULL},

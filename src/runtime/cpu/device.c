@@ -42,12 +42,23 @@ static void cpu_close(Device *device) {
 /* ---- Memory ---- */
 
 static fg_status cpu_allocate(Device *device, size_t bytes, void **memory, fg_error **error) {
+    if (fgi_is_supplied(&device->allocator)) {
+        return fgi_allocator_take(&device->allocator, bytes, HOST_ALIGNMENT, NULL, memory, error);
+    }
     *memory = fgi_host_allocate(&((Cpu *)device)->memory, bytes);
     return *memory ? FG_OK : fgi_fail(error, FG_ERROR_MEMORY, "out of memory for %zu bytes", bytes);
 }
 
 static void cpu_release(Device *device, void *memory, size_t bytes) {
-    fgi_host_release(&((Cpu *)device)->memory, memory, bytes);
+    if (fgi_is_supplied(&device->allocator)) {
+        fgi_allocator_give(&device->allocator, memory, bytes, NULL);
+    } else {
+        fgi_host_release(&((Cpu *)device)->memory, memory, bytes);
+    }
+}
+
+static void cpu_empty_pool(Device *device) {
+    fgi_pool_empty(&((Cpu *)device)->memory.pool);
 }
 
 static void copy_pieces(const void *data, int rank, int64_t first, int64_t end) {
@@ -231,6 +242,7 @@ static const DeviceOps cpu_ops = {
     .close = cpu_close,
     .allocate = cpu_allocate,
     .release = cpu_release,
+    .empty_pool = cpu_empty_pool,
     .copy = cpu_copy,
     .check_pointer = cpu_check_pointer,
     .allocate_flag = cpu_allocate_flag,

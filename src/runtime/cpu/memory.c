@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 enum {
-    ALIGNMENT = 64,
     LEAST_POOLED = 64 << 10, /* malloc keeps smaller blocks for itself */
     LEAST_MAPPED = 1 << 20,
     POOL_BYTES = 256 << 20,
@@ -30,7 +29,7 @@ static void *make_block(HostMemory *host, size_t capacity) {
         return fgi_pages_map(capacity, atomic_fetch_add(&host->mappings, 1));
     }
     void *memory = NULL;
-    return posix_memalign(&memory, ALIGNMENT, capacity ? capacity : 1) == 0 ? memory : NULL;
+    return posix_memalign(&memory, HOST_ALIGNMENT, capacity ? capacity : 1) == 0 ? memory : NULL;
 }
 
 void fgi_host_memory_open(HostMemory *host) {

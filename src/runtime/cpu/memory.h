@@ -6,6 +6,8 @@
 
 #include <stdatomic.h>
 
+enum { HOST_ALIGNMENT = 64 };
+
 typedef struct HostMemory {
     BlockPool pool;
     atomic_uint mappings; /* made so far, which chooses the next one's offset */
@@ -13,7 +15,7 @@ typedef struct HostMemory {
 
 void fgi_host_memory_open(HostMemory *host);
 void fgi_host_memory_close(HostMemory *host);
-/* Aligned to 64 bytes, or NULL if there is not enough. */
+/* Aligned to HOST_ALIGNMENT, or NULL if there is not enough. */
 void *fgi_host_allocate(HostMemory *host, size_t bytes);
 void fgi_host_release(HostMemory *host, void *memory, size_t bytes);
 

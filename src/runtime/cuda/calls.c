@@ -23,12 +23,10 @@ void fgi_gpu_advance(Progress *progress, uint_fast64_t count) {
     raise_to(&progress->finished, count);
 }
 
-static bool is_busy(Progress *progress) {
-    return atomic_load(&progress->finished) < atomic_load(&progress->queued);
-}
-
 static fg_status wait_for_own(Gpu *gpu, fg_error **error) {
     const uint_fast64_t queued = atomic_load(&gpu->own.queued);
+    FGI_TRY(gpu->stream_is_hosts ? fgi_gpu_refuse_captured(gpu, (Stream){0}, "wait for", error)
+                                 : FG_OK);
     FGI_TRY(GPU_CALL(gpu, error, cudaStreamSynchronize, gpu->stream));
     fgi_gpu_advance(&gpu->own, queued);
     return FG_OK;
@@ -41,7 +39,7 @@ static fg_status wait_for_foreign(const Gpu *gpu, Stream stream, fg_error **erro
 
 /* The caller may have destroyed its streams since, so they are waited for with the whole device. */
 static fg_status wait_for_all(Gpu *gpu, fg_error **error) {
-    if (!is_busy(&gpu->foreign)) {
+    if (!fgi_gpu_is_busy(&gpu->foreign)) {
         return wait_for_own(gpu, error);
     }
     const uint_fast64_t own = atomic_load(&gpu->own.queued);
@@ -72,8 +70,8 @@ Visit fgi_gpu_enter_idle(Gpu *gpu) {
     Visit visit;
     fgi_gpu_enter(gpu, &visit, NULL);
     /* A wait can fail without having waited. If the second fails too, the device has stopped. */
-    for (int attempt = 0; attempt < 2 && (is_busy(&gpu->own) || is_busy(&gpu->foreign));
-         attempt++) {
+    for (int attempt = 0;
+         attempt < 2 && (fgi_gpu_is_busy(&gpu->own) || fgi_gpu_is_busy(&gpu->foreign)); attempt++) {
         wait_for_all(gpu, NULL);
     }
     return visit;
@@ -89,8 +87,9 @@ fg_status fgi_gpu_order_reuse(Gpu *gpu, fg_error **error) {
         raise_to(&gpu->reused_until, atomic_load(&gpu->own.queued));
         return FG_OK;
     }
-    return is_busy(&gpu->own) || is_busy(&gpu->foreign) ? fgi_gpu_wait(&gpu->base, NULL, error)
-                                                        : FG_OK;
+    return fgi_gpu_is_busy(&gpu->own) || fgi_gpu_is_busy(&gpu->foreign)
+               ? fgi_gpu_wait(&gpu->base, NULL, error)
+               : FG_OK;
 }
 
 fg_status fgi_gpu_begin_work(Gpu *gpu, Stream stream, Visit *visit, fg_error **error) {

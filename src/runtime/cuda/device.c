@@ -58,6 +58,30 @@ static void gpu_unload(Device *device, void *module) {
 
 /* ---- Opening and closing ---- */
 
+static void drop_stream(const Gpu *gpu) {
+    if (!gpu->stream_is_hosts) {
+        GPU_CALL(gpu, NULL, cudaStreamDestroy, gpu->stream);
+    }
+}
+
+static fg_status gpu_adopt_stream(Device *device, void *stream, fg_error **error) {
+    if (stream == cudaStreamPerThread || stream == FG_ALL_STREAMS) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "%s stands for several streams, and a context needs one",
+                        stream == FG_ALL_STREAMS ? "FG_ALL_STREAMS" : "cudaStreamPerThread");
+    }
+    Gpu *gpu = (Gpu *)device;
+    /* A block goes back to the host's allocator on the stream that it was taken for. */
+    fgi_pool_empty(&gpu->pool);
+    const Visit visit = fgi_gpu_enter_idle(gpu);
+    drop_stream(gpu);
+    fgi_gpu_leave(gpu, visit);
+    gpu->stream = stream;
+    gpu->stream_is_hosts = true;
+    device->native_stream = stream ? stream : cudaStreamLegacy;
+    return FG_OK;
+}
+
 static void gpu_close(Device *device) {
     Gpu *gpu = (Gpu *)device;
     const Visit visit = fgi_gpu_enter_idle(gpu);
@@ -70,7 +94,7 @@ static void gpu_close(Device *device) {
     if (gpu->capture_stream) {
         GPU_CALL(gpu, NULL, cudaStreamDestroy, gpu->capture_stream);
     }
-    GPU_CALL(gpu, NULL, cudaStreamDestroy, gpu->stream);
+    drop_stream(gpu);
     fgi_gpu_leave(gpu, visit);
     pthread_mutex_destroy(&gpu->library_lock);
     pthread_mutex_destroy(&gpu->capture_lock);
@@ -81,6 +105,7 @@ static const DeviceOps gpu_ops = {
     .close = gpu_close,
     .allocate = fgi_gpu_allocate,
     .release = fgi_gpu_release,
+    .empty_pool = fgi_gpu_empty_pool,
     .copy = fgi_gpu_copy,
     .check_pointer = fgi_gpu_check_pointer,
     .allocate_flag = fgi_gpu_allocate_flag,
@@ -99,6 +124,7 @@ static const DeviceOps gpu_ops = {
     .wait = fgi_gpu_wait,
     .time = fgi_gpu_time,
     .find_limits = fgi_gpu_find_limits,
+    .adopt_stream = gpu_adopt_stream,
     .order = fgi_gpu_order,
     .defer = fgi_gpu_defer,
     .collect = fgi_gpu_collect,

@@ -31,8 +31,16 @@ static bool is_all_streams(Stream stream) {
     return stream.handle == FG_ALL_STREAMS;
 }
 
+static bool is_legacy(cudaStream_t stream) {
+    return !stream || stream == cudaStreamLegacy;
+}
+
+static bool is_same_stream(cudaStream_t a, cudaStream_t b) {
+    return a == b || (is_legacy(a) && is_legacy(b));
+}
+
 static fg_status order_pair(Gpu *gpu, Stream earlier, Stream later, fg_error **error) {
-    if (fgi_gpu_stream(gpu, earlier) == fgi_gpu_stream(gpu, later)) {
+    if (is_same_stream(fgi_gpu_stream(gpu, earlier), fgi_gpu_stream(gpu, later))) {
         return FG_OK;
     }
     pthread_mutex_lock(&gpu->backlog.lock);
@@ -142,6 +150,7 @@ void fgi_gpu_collect(Device *device, bool all) {
     while (atomic_load(&gpu->backlog.count) > 0 && take_due(gpu, &release)) {
         release.function(release.data);
     }
+    fgi_gpu_return_blocks(gpu);
 }
 
 /* The caller's streams have no events, because they may be gone by the time that one is needed. */
@@ -199,7 +208,7 @@ void fgi_gpu_defer(Device *device, Release release) {
     Gpu *gpu = (Gpu *)device;
     Backlog *backlog = &gpu->backlog;
     Deferred entry = {.release = release,
-                      .own = atomic_load(&gpu->own.queued),
+                      .own = release.ordered ? 0 : atomic_load(&gpu->own.queued),
                       .foreign = atomic_load(&gpu->foreign.queued)};
     while (!is_due(gpu, &entry)) {
         pthread_mutex_lock(&backlog->lock);

@@ -131,12 +131,14 @@ typedef struct Gpu {
     bool is_only_gpu; /* so that it is every thread's current one */
     Driver driver;
     cudaStream_t stream;
+    bool stream_is_hosts;
     Progress own;
     Progress foreign;
     /* Requests that the own stream follow every stream of the GPU, and how many have been met. */
     Progress fences;
     /* Until `own` has finished this much, a reused block may be in use by its last holder. */
     atomic_uint_fast64_t reused_until;
+    /* With the host's allocator, it only holds blocks that other streams may still be using. */
     BlockPool pool;
     /* These are made on first use, each under its lock. */
     pthread_mutex_t library_lock;
@@ -161,6 +163,10 @@ static inline fg_status fgi_gpu_check(const Gpu *gpu, cudaError_t result, const 
 /* Calls cudart and gives a status. */
 #define GPU_CALL(gpu, error, name, ...)                                                            \
     fgi_gpu_check(gpu, (gpu)->api.name(__VA_ARGS__), #name, error)
+
+static inline bool fgi_gpu_is_busy(Progress *progress) {
+    return atomic_load(&progress->finished) < atomic_load(&progress->queued);
+}
 
 /* Notes that the first `count` calls have finished. */
 void fgi_gpu_advance(Progress *progress, uint_fast64_t count);
@@ -213,6 +219,9 @@ void fgi_gpu_close_backlog(Gpu *gpu);
 void fgi_gpu_destroy_block(void *owner, Block block);
 fg_status fgi_gpu_allocate(Device *device, size_t bytes, void **memory, fg_error **error);
 void fgi_gpu_release(Device *device, void *memory, size_t bytes);
+void fgi_gpu_empty_pool(Device *device);
+/* Gives the host's allocator the blocks that were held back, if that takes no wait. */
+void fgi_gpu_return_blocks(Gpu *gpu);
 fg_status fgi_gpu_copy(Device *device, Stream stream, void *to, const void *from, size_t bytes,
                        fg_error **error);
 fg_status fgi_gpu_check_pointer(Device *device, const void *memory, fg_error **error);

@@ -1,10 +1,72 @@
-/* The GPU's memory: allocation through the block pool, copies, and flags that the host can read. */
+/* The GPU's memory: allocation through the block pool or the host's allocator, copies, and flags
+ * that the host can read. */
 #include "runtime/cuda/gpu.h"
 
 #include "base/table.h"
 
+enum { GPU_ALIGNMENT = 256 }; /* what the libraries ask of a workspace */
+
+/* ---- The host's allocator, which orders a block's users on the own stream and no other ---- */
+
+static bool other_streams_may_use_blocks(Gpu *gpu) {
+    return fgi_gpu_is_busy(&gpu->foreign) || fgi_gpu_is_busy(&gpu->fences);
+}
+
+static void outlast_other_streams(Gpu *gpu) {
+    Visit visit;
+    if (fgi_gpu_meet_fences(gpu, NULL) != FG_OK && fgi_gpu_enter(gpu, &visit, NULL) == FG_OK) {
+        fgi_gpu_wait_for_device(gpu, NULL);
+        fgi_gpu_leave(gpu, visit);
+    }
+    if (fgi_gpu_is_busy(&gpu->foreign)) {
+        fgi_gpu_leave(gpu, fgi_gpu_enter_idle(gpu));
+    }
+}
+
+static fg_status allocate_from_host(Gpu *gpu, size_t bytes, void **memory, fg_error **error) {
+    const fg_allocator *allocator = &gpu->base.allocator;
+    void *block = NULL;
+    fg_error *cause = NULL;
+    fgi_allocator_take(allocator, bytes, GPU_ALIGNMENT, gpu->stream, &block, &cause);
+    if (fg_error_status(cause) == FG_ERROR_MEMORY && fgi_pool_empty(&gpu->pool)) {
+        fg_error_clear(&cause);
+        fgi_allocator_take(allocator, bytes, GPU_ALIGNMENT, gpu->stream, &block, &cause);
+    }
+    FGI_TRY(fgi_error_move(error, cause));
+    /* The host may have work on the own stream that still uses the block. */
+    atomic_fetch_add(&gpu->own.queued, 1);
+    const fg_status status = fgi_gpu_order_reuse(gpu, error);
+    if (status == FG_OK) {
+        *memory = block;
+    } else {
+        fgi_allocator_give(allocator, block, bytes, gpu->stream);
+    }
+    return status;
+}
+
+static void release_to_host(Gpu *gpu, Block block) {
+    if (other_streams_may_use_blocks(gpu)) {
+        fgi_pool_give(&gpu->pool, block);
+    } else {
+        fgi_allocator_give(&gpu->base.allocator, block.memory, block.capacity, gpu->stream);
+    }
+}
+
+void fgi_gpu_return_blocks(Gpu *gpu) {
+    if (fgi_is_supplied(&gpu->base.allocator) && !other_streams_may_use_blocks(gpu)) {
+        fgi_pool_empty(&gpu->pool);
+    }
+}
+
+/* ---- Blocks ---- */
+
 void fgi_gpu_destroy_block(void *owner, Block block) {
     Gpu *gpu = owner;
+    if (fgi_is_supplied(&gpu->base.allocator)) {
+        outlast_other_streams(gpu);
+        fgi_allocator_give(&gpu->base.allocator, block.memory, block.capacity, gpu->stream);
+        return;
+    }
     const Visit visit = fgi_gpu_enter_idle(gpu);
     GPU_CALL(gpu, NULL, cudaFree, block.memory);
     fgi_gpu_leave(gpu, visit);
@@ -35,6 +97,9 @@ fg_status fgi_gpu_allocate(Device *device, size_t bytes, void **memory, fg_error
     if (bytes > SIZE_MAX / 2) {
         return fgi_fail(error, FG_ERROR_MEMORY, "out of GPU memory for %zu bytes", bytes);
     }
+    if (fgi_is_supplied(&device->allocator)) {
+        return allocate_from_host(gpu, bytes, memory, error);
+    }
     const size_t capacity = fgi_pool_capacity(&gpu->pool, bytes);
     void *reused = fgi_pool_take(&gpu->pool, capacity);
     if (!reused) {
@@ -50,11 +115,19 @@ fg_status fgi_gpu_allocate(Device *device, size_t bytes, void **memory, fg_error
 }
 
 void fgi_gpu_release(Device *device, void *memory, size_t bytes) {
-    BlockPool *pool = &((Gpu *)device)->pool;
-    if (memory) {
-        fgi_pool_give(pool, (Block){memory, fgi_pool_capacity(pool, bytes)});
+    Gpu *gpu = (Gpu *)device;
+    if (memory && fgi_is_supplied(&device->allocator)) {
+        release_to_host(gpu, (Block){memory, bytes});
+    } else if (memory) {
+        fgi_pool_give(&gpu->pool, (Block){memory, fgi_pool_capacity(&gpu->pool, bytes)});
     }
 }
+
+void fgi_gpu_empty_pool(Device *device) {
+    fgi_pool_empty(&((Gpu *)device)->pool);
+}
+
+/* ---- Copies, pointers and flags ---- */
 
 fg_status fgi_gpu_copy(Device *device, Stream stream, void *to, const void *from, size_t bytes,
                        fg_error **error) {
