@@ -9,6 +9,7 @@ extension_sources = files(
   'extension/export.c',
   'extension/graph.c',
   'extension/guards.c',
+  'extension/host.c',
   'extension/import.c',
   'extension/module.c',
   'extension/ndarray.c',

@@ -76,6 +76,7 @@ static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *keywo
         const Context *other = (Context *)source;
         self->lender = Py_NewRef(other->lender ? other->lender : source);
         self->handle = other->handle;
+        self->make_result = Py_XNewRef(other->make_result);
     } else if (open_device(self, source) < 0) {
         Py_DECREF(self);
         return NULL;
@@ -92,6 +93,7 @@ static void context_dealloc(Context *self) {
         fg_context_free(self->handle);
         restore_gil(state);
     }
+    Py_XDECREF(self->make_result);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -139,6 +141,8 @@ static PyMethodDef context_methods[] = {
     {"synchronize", METHOD(context_synchronize), METH_NOARGS,
      "synchronize($self, /)\n--\n\nWaits for all queued work."},
     {"_components", METHOD(context_components), METH_NOARGS, NULL},
+    {"_join_host", METHOD(context_join_host), METH_VARARGS, NULL},
+    {"_use_openmp", METHOD(context_use_openmp), METH_O, NULL},
     {0},
 };
 

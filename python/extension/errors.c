@@ -102,7 +102,9 @@ int check(fg_error *error) {
     if (!error) {
         return status;
     }
-    raise_error(error);
+    if (!raise_refusal(fg_error_status(error) == FG_ERROR_MEMORY)) {
+        raise_error(error);
+    }
     fg_error_clear(&error);
     return -1;
 }

@@ -69,8 +69,9 @@ PyObject *after_fork(PyObject *module, PyObject *unused);
 typedef struct Context {
     PyObject ob_base;
     fg_context *handle;
-    PyObject *lender; /* the Context that owns the handle, if this one does not */
-    int ordinal;      /* the GPU's number, or -1 */
+    PyObject *lender;      /* the Context that owns the handle, if this one does not */
+    int ordinal;           /* the GPU's number, or -1 */
+    PyObject *make_result; /* set if it is on a host's stream and allocator */
 } Context;
 
 extern PyTypeObject context_type;
@@ -80,6 +81,19 @@ Context *default_context(void);
 PyObject *set_default_context(PyObject *module, PyObject *context);
 /* From a dict of strings. */
 fg_options *options_from_dict(PyObject *dict);
+
+/* ---- host.c ---- */
+
+PyObject *context_join_host(Context *self, PyObject *args);
+PyObject *context_use_openmp(Context *self, PyObject *addresses);
+/* Forgets what the host's allocator last raised on this thread. If it did and that `applies`, this
+ * raises it and returns true. */
+bool raise_refusal(bool applies);
+/* Whether the context has joined a host on that stream. */
+bool is_hosts_stream(const Context *context, void *stream);
+/* A tensor over a new array of the host's. *array is borrowed from the tensor. */
+fg_tensor *make_hosts_result(const Context *context, fg_dtype dtype, int rank, const int64_t *shape,
+                             PyObject **array);
 
 /* ---- tensor.c ---- */
 
@@ -158,6 +172,7 @@ typedef struct Program {
     fg_program *handle;
     Context *context;
     Guard guard;
+    bool has_run;
     const void *last_entry; /* the call whose sizes it is prepared for; only ever compared */
 } Program;
 

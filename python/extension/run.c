@@ -10,6 +10,11 @@
  * Time decides, and not bytes, because a broadcast can make much work of few bytes. */
 enum { SHORT_RUN_NANOSECONDS = 20000 };
 
+typedef struct Result {
+    fg_tensor *tensor;
+    PyObject *array; /* borrowed from the tensor, if the host made it */
+} Result;
+
 /* Rounds as the library does, whatever the thread's floating-point mode. */
 static float nearest_float(double number) {
     fenv_t host;
@@ -67,6 +72,16 @@ static int64_t nanoseconds(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+/* A host's results go back unchecked, so a bad index comes out of a later call. The first call has
+ * waited for a compile anyway, and is the likeliest to have one. */
+static void check_hosted_runs(Program *program, fg_error **error) {
+    if (program->has_run) {
+        fg_program_poll(program->handle, error);
+    } else {
+        program->has_run = fg_program_wait(program->handle, error) == FG_OK;
+    }
+}
+
 /* A run on the CPU has finished when it returns, so waiting only reports a bad index. */
 static void run_program(Entry *entry, fg_error **error) {
     Program *program = entry->program;
@@ -76,6 +91,8 @@ static void run_program(Entry *entry, fg_error **error) {
     const int64_t start = keeps_gil ? 0 : nanoseconds();
     if (fg_program_run(program->handle, error) == FG_OK && on_cpu) {
         fg_program_wait(program->handle, error);
+    } else if (program->context->make_result) {
+        check_hosted_runs(program, error);
     }
     if (!keeps_gil) {
         const int64_t elapsed = nanoseconds() - start;
@@ -169,7 +186,7 @@ static int open_program(Entry *entry, Call *call, fg_error **error) {
     return 0;
 }
 
-static int close_program(const Entry *entry, fg_error *error) {
+static void unbind_program(const Entry *entry) {
     fg_program *program = entry->program->handle;
     for (Py_ssize_t i = 0; i < entry->input_count; i++) {
         fg_program_bind(program, entry->inputs[i].name, NULL, NULL);
@@ -178,6 +195,10 @@ static int close_program(const Entry *entry, fg_error *error) {
         fg_program_bind_output(program, entry->outputs[i].name, NULL, NULL);
     }
     guard_release(&entry->program->guard);
+}
+
+static int close_program(const Entry *entry, fg_error *error) {
+    unbind_program(entry);
     return check(error);
 }
 
@@ -206,16 +227,32 @@ static void run_on_copies(Entry *entry, const Call *call, fg_error **error) {
     run_program(entry, error);
 }
 
-static int compute(Entry *entry, Call *call, fg_tensor **outputs) {
+/* Only an exception of the host's gives -1. A host treats arrays that it made itself better than
+ * borrowed ones: PyTorch, for one, can resize them and follow their use on other streams. */
+static int make_result(const Context *context, const Output *output, Result *result,
+                       fg_error **error) {
+    if (context->make_result && PyCapsule_CheckExact(output->convert) && !*error) {
+        result->tensor =
+            make_hosts_result(context, output->dtype, output->rank, output->shape, &result->array);
+        return result->tensor ? 0 : -1;
+    }
+    result->tensor =
+        fg_tensor_allocate(context->handle, output->dtype, output->rank, output->shape, error);
+    return 0;
+}
+
+static int compute(Entry *entry, Call *call, Result *outputs) {
     fg_error *error = NULL;
     if (open_program(entry, call, &error) < 0) {
         return -1;
     }
     for (Py_ssize_t i = 0; i < entry->output_count; i++) {
         const Output *output = &entry->outputs[i];
-        outputs[i] = fg_tensor_allocate(call->context->handle, output->dtype, output->rank,
-                                        output->shape, &error);
-        fg_program_bind_output(entry->program->handle, output->name, outputs[i], &error);
+        if (make_result(call->context, output, &outputs[i], &error) < 0) {
+            unbind_program(entry);
+            return -1;
+        }
+        fg_program_bind_output(entry->program->handle, output->name, outputs[i].tensor, &error);
     }
     const bool is_bound = !error;
     run_program(entry, &error);
@@ -256,10 +293,13 @@ static PyObject *build_dict(PyObject *keys, PyObject *values) {
 /* A layout is an output's number, (None, constant), or (maker, layouts). A maker is a dict's keys,
  * or a function of the tuple of parts. */
 static PyObject *build(const Entry *entry, Context *context, PyObject *layout,
-                       fg_tensor **outputs) {
+                       const Result *outputs) {
     if (PyLong_CheckExact(layout)) {
         const Py_ssize_t index = PyLong_AsSsize_t(layout);
-        return wrap_output(entry, context, entry->outputs[index].convert, outputs[index]);
+        const Result *result = &outputs[index];
+        return result->array
+                   ? Py_NewRef(result->array)
+                   : wrap_output(entry, context, entry->outputs[index].convert, result->tensor);
     }
     PyObject *maker = PyTuple_GET_ITEM(layout, 0);
     PyObject *contents = PyTuple_GET_ITEM(layout, 1);
@@ -280,10 +320,9 @@ static PyObject *build(const Entry *entry, Context *context, PyObject *layout,
 }
 
 PyObject *entry_run(Entry *entry, Call *call) {
-    fg_tensor *few[INLINE_OUTPUTS] = {0};
+    Result few[INLINE_OUTPUTS] = {0};
     const Py_ssize_t count = entry->output_count;
-    fg_tensor **outputs =
-        count <= INLINE_OUTPUTS ? few : PyMem_Calloc((size_t)count, sizeof *outputs);
+    Result *outputs = count <= INLINE_OUTPUTS ? few : PyMem_Calloc((size_t)count, sizeof *outputs);
     if (!outputs) {
         return PyErr_NoMemory();
     }
@@ -291,7 +330,7 @@ PyObject *entry_run(Entry *entry, Call *call) {
                            ? NULL
                            : build(entry, call->context, entry->layout, outputs);
     for (Py_ssize_t i = 0; i < count; i++) {
-        fg_tensor_free(outputs[i]);
+        fg_tensor_free(outputs[i].tensor);
     }
     if (outputs != few) {
         PyMem_Free(outputs);

@@ -40,6 +40,7 @@ python_runs += [['array_ops', 'cpu']]
 python_runs += [['scans', 'cpu'], ['export', 'cpu']]
 python_runs += [['strides', 'cpu'], ['strides', 'cuda']]
 python_runs += [['memory', 'cpu'], ['memory', 'cuda']]
+python_runs += [['torch_host', 'cuda']]
 python_runs += [['numpy', 'cpu'], ['transforms', 'cpu']]
 foreach topic : [
   'jit', 'ops', 'dtypes', 'arrays', 'libraries', 'training', 'gradients',

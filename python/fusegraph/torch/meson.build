@@ -3,6 +3,7 @@ torch_files = [
   '_assembly.py',
   '_backend.py',
   '_devices.py',
+  '_host.py',
   '_lowering.py',
   '_nodes.py',
   '_options.py',
