@@ -10,6 +10,7 @@ usage: check [--logs FOLDER] [--limit SECONDS] [--device NAME] [STEP...]
   --limit SECONDS  the time for each program, in place of limits that add up to under 10 minutes
   --device NAME    cuda, or cpu to try the bundle out without a GPU
 The steps are tests, sanitizer, products, bench and peers. With none named, all run.
+The step python is the part of tests that checks the Python package and the PyTorch back end.
 The step resnet takes up to 10 minutes more, and runs only if it is named.
 TEXT
 }
@@ -24,7 +25,7 @@ while [[ $# -gt 0 ]]; do
     --logs) logs=${2:?--logs needs a folder} && shift ;;
     --limit) limit=${2:?--limit needs a number of seconds} && shift ;;
     --device) device=${2:?--device needs a name} && shift ;;
-    tests | sanitizer | products | bench | peers | resnet) steps+=("$1") ;;
+    tests | python | sanitizer | products | bench | peers | resnet) steps+=("$1") ;;
     -h | --help) usage && exit ;;
     *) usage >&2 && exit 2 ;;
   esac
@@ -36,11 +37,13 @@ mkdir -p "$logs" && scratch=$(mktemp -d) || exit
 trap 'rm -rf "$scratch"' EXIT
 results=$logs/summary.txt
 : >"$results"
+tar -xzf "$bundle/tests.tar.gz" -C "$scratch" || exit
 
+python=${FUSEGRAPH_PEERS_PYTHON:-python3}
 toolkit=${CUDA_HOME:-/usr/local/cuda}
 PATH=$PATH:$toolkit/bin
 # cuDNN is seldom in the toolkit, but PyTorch's wheels bring it.
-cudnn=$("${FUSEGRAPH_PEERS_PYTHON:-python3}" -c \
+cudnn=$("$python" -c \
   'import nvidia.cudnn; print(list(nvidia.cudnn.__path__)[0] + "/lib")' 2>/dev/null)
 libraries=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$bundle/lib:$toolkit/lib64${cudnn:+:$cudnn}
 # Only our own programs get this environment: PyTorch brings libraries of the same names.
@@ -48,6 +51,9 @@ ours=(env "LD_LIBRARY_PATH=$libraries"
   "FUSEGRAPH_CACHE_DIR=$scratch/cache" "FUSEGRAPH_TEST_DEVICE=$device"
   "FUSEGRAPH_TEST_WORKLOADS=$bundle/workloads")
 suite=("$bundle/bin/fusegraph" bench --device "$device" --suite "$bundle/workloads")
+package_build=${FUSEGRAPH_PEERS_BUILD:-$scratch/peers}
+peers=(env "FUSEGRAPH_PEERS_PYTHON=$python" "FUSEGRAPH_PEERS_BUILD=$package_build"
+  bash "$bundle/source/scripts/peers.sh")
 
 record() {
   printf '%-34s %-8s %s\n' "$1" "$2" "$3" >>"$results"
@@ -82,9 +88,33 @@ check_training() {
 }
 export -f check_training
 
+# can_build_package NAME: if not, it records that as skipped.
+can_build_package() {
+  if ! command -v meson >/dev/null || ! "$python" -c 'import numpy' 2>/dev/null; then
+    record "$1" skipped "needs Meson, and a Python with NumPy"
+    return 1
+  fi
+}
+
+step_python() {
+  can_build_package python || return
+  attempt python-build 70 "${peers[@]}" --build
+  grep -q '^python-build *passed' "$results" || return
+  local name files
+  local run=(env -C "$bundle/source" "PYTHONPATH=$package_build/meson/python"
+    "FUSEGRAPH_CACHE_DIR=$scratch/cache" "FUSEGRAPH_TEST_DEVICE=$device" "$python" -B)
+  attempt torch 80 "${run[@]}" scripts/check_torch.py "$device" &
+  while read -r name files; do
+    # shellcheck disable=SC2086 # there may be several files
+    attempt "${name%_cuda}" 80 "${run[@]}" tests/python/run.py "$package_build/meson" $files &
+  done <"$bundle/python-tests.txt"
+  wait
+}
+
 step_tests() {
   local program
-  for program in "$bundle"/tests/*; do
+  step_python &
+  for program in "$scratch"/tests/*; do
     attempt "${program##*/}" 120 "${ours[@]}" "$program" &
   done
   attempt train_mlp 120 "${ours[@]}" bash -c 'check_training "$@"' bash \
@@ -113,7 +143,7 @@ step_sanitizer() {
     # Some tests make CUDA calls fail on purpose.
     sanitizer=("${ours[@]}" FUSEGRAPH_TEST_QUICK=1
       compute-sanitizer --tool "$tool" --error-exitcode 9 --report-api-errors no)
-    for program in "$bundle"/tests/*{cases,random,cuda_attention,cuda_convolutions,cuda_products}*; do
+    for program in "$scratch"/tests/*{cases,random,cuda_attention,cuda_convolutions,cuda_products}*; do
       attempt "$tool-${program##*/}" 60 "${sanitizer[@]}" "$program" &
     done
     attempt "$tool-transformer" 60 "${sanitizer[@]}" "$bundle/bin/fusegraph" run --check \
@@ -134,14 +164,8 @@ step_bench() {
 
 # attempt_peers NAME SECONDS OPTION...: builds the Python package once, and runs one of its suites.
 attempt_peers() {
-  local python=${FUSEGRAPH_PEERS_PYTHON:-python3}
-  if ! command -v meson >/dev/null || ! "$python" -c 'import numpy' 2>/dev/null; then
-    record "$1" skipped "needs Meson, and a Python with NumPy"
-    return
-  fi
-  attempt "$1" "$2" env "FUSEGRAPH_PEERS_PYTHON=$python" "FUSEGRAPH_PEERS_BUILD=$scratch/peers" \
-    bash "$bundle/source/scripts/peers.sh" --device "$device" --rounds 9 \
-    --output-dir "$logs/$1" "${@:3}"
+  can_build_package "$1" || return
+  attempt "$1" "$2" "${peers[@]}" --device "$device" --rounds 9 --output-dir "$logs/$1" "${@:3}"
   local table
   for table in "$logs/$1"/*.md; do
     cut -c 1-200 "$table"

@@ -77,6 +77,8 @@ if [[ -z $python ]]; then
 fi
 require meson ninja-build gcc libc6-dev
 build_package >&2
+# A bundle's `check` wants the package for its own tests too.
+[[ ${1:-} != --build ]] || exit 0
 export FUSEGRAPH_PEERS_COMMAND=$build/meson/tools/fusegraph
 export FUSEGRAPH_PEERS_GENERATE=$build/meson/examples/generate
 export FUSEGRAPH_PEERS_LIBRARY=$build/meson/src/libfusegraph.so
