@@ -15,6 +15,7 @@ extension_sources = files(
   'extension/ndarray.c',
   'extension/program.c',
   'extension/run.c',
+  'extension/runner.c',
   'extension/signature.c',
   'extension/tensor.c',
   'extension/threads.c',

@@ -61,7 +61,7 @@ typedef struct DlExchange {
     void (*allocate)(void);
     int (*from_object)(void *object, DlVersioned **managed);
     int (*to_object)(DlVersioned *managed, void **object);
-    void (*view_object)(void);
+    int (*view_object)(void *object, DlTensor *view); /* may be NULL */
     int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
 } DlExchange;
 

@@ -30,7 +30,7 @@ static PyObject *find_capsule(const PyTypeObject *type) {
     return NULL;
 }
 
-static const DlExchange *table_in(PyObject *capsule) {
+const DlExchange *exchange_table(PyObject *capsule) {
     const DlExchange *table = PyCapsule_IsValid(capsule, DL_EXCHANGE_NAME)
                                   ? PyCapsule_GetPointer(capsule, DL_EXCHANGE_NAME)
                                   : NULL;
@@ -43,7 +43,7 @@ static const DlExchange *table_in(PyObject *capsule) {
 PyObject *exchange_capsule(PyObject *module, PyObject *array) {
     (void)module;
     PyObject *capsule = find_capsule(Py_TYPE(array));
-    return Py_NewRef(table_in(capsule) ? capsule : Py_None);
+    return Py_NewRef(exchange_table(capsule) ? capsule : Py_None);
 }
 
 /* The stream that the table's library queues its work on. */
@@ -87,7 +87,7 @@ static bool make_ready(Context *context, const DlExchange *table, const DlVersio
 }
 
 DlVersioned *exchange_take(Context *context, PyObject *array) {
-    const DlExchange *table = table_in(find_capsule(Py_TYPE(array)));
+    const DlExchange *table = exchange_table(find_capsule(Py_TYPE(array)));
     /* PyTorch's table ignores both of these marks. */
     if (!table || may_be_marked(array, NAME_REQUIRES_GRAD, false) ||
         may_be_marked(array, NAME_IS_NEG, true)) {
@@ -118,7 +118,7 @@ int find_lender_stream(const Context *context, PyObject *array, void **stream) {
         *stream = fg_context_stream(((Tensor *)array)->context->handle);
         return 0;
     }
-    const DlExchange *table = table_in(find_capsule(Py_TYPE(array)));
+    const DlExchange *table = exchange_table(find_capsule(Py_TYPE(array)));
     *stream = FG_ALL_STREAMS;
     return table ? find_stream(table, context->ordinal, stream) : 0;
 }
@@ -135,7 +135,7 @@ int hold_back_lender(const Context *context, void *stream) {
 /* ---- Results ---- */
 
 PyObject *exchange_give(PyObject *capsule, Tensor *tensor) {
-    const DlExchange *table = table_in(capsule);
+    const DlExchange *table = exchange_table(capsule);
     void *stream = NULL;
     if (fg_tensor_memory(tensor->handle) == FG_MEMORY_DEVICE &&
         find_stream(table, tensor->context->ordinal, &stream) < 0) {

@@ -156,6 +156,8 @@ struct DlVersioned *export_for_stream(Tensor *tensor, void *stream);
 /* ---- exchange.c ---- */
 
 int exchange_open(void);
+/* The table in such a capsule, or NULL with no exception. */
+const struct DlExchange *exchange_table(PyObject *capsule);
 /* The capsule with the table of the array's type, or None. */
 PyObject *exchange_capsule(PyObject *module, PyObject *array);
 /* The array, ready for the context's stream. NULL, with no exception, where there is no table or
@@ -182,5 +184,16 @@ extern PyTypeObject weights_type;
 
 /* Takes over `handle`, even on failure. */
 PyObject *program_adopt(Context *context, fg_program *handle);
+
+/* ---- run.c and runner.c ---- */
+
+extern PyTypeObject runner_type;
+
+/* A copy of one element, as a host tensor. A GPU run moves that in stream order, whereas a copy
+ * made beforehand would have the host wait. */
+fg_tensor *wrap_scalar(fg_context *context, fg_dtype dtype, const void *element);
+/* Runs with the guard held. *is_short says whether the last run that was timed was too short to be
+ * worth releasing the GIL for. */
+void run_program(Program *program, bool *is_short, fg_error **error);
 
 #endif

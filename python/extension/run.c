@@ -27,22 +27,15 @@ static float nearest_float(double number) {
     return narrow;
 }
 
-/* A float as a host tensor. A GPU run moves that in stream order, whereas a copy made beforehand
- * would have the host wait. */
-static fg_tensor *wrap_number(fg_context *context, double number, fg_dtype wanted) {
-    void *memory = malloc(sizeof number);
+fg_tensor *wrap_scalar(fg_context *context, fg_dtype dtype, const void *element) {
+    void *memory = malloc(sizeof(double));
     if (!memory) {
         PyErr_NoMemory();
         return NULL;
     }
-    if (wanted == FG_F32) {
-        *(float *)memory = nearest_float(number);
-    } else {
-        *(double *)memory = number;
-    }
+    memcpy(memory, element, fg_dtype_size(dtype));
     fg_error *error = NULL;
-    fg_tensor *tensor = fg_tensor_wrap(context, wanted == FG_F32 ? FG_F32 : FG_F64, 0, NULL, memory,
-                                       FG_MEMORY_HOST, &error);
+    fg_tensor *tensor = fg_tensor_wrap(context, dtype, 0, NULL, memory, FG_MEMORY_HOST, &error);
     if (tensor) {
         fg_tensor_set_release(tensor, free, memory);
     } else {
@@ -50,6 +43,11 @@ static fg_tensor *wrap_number(fg_context *context, double number, fg_dtype wante
         check(error);
     }
     return tensor;
+}
+
+static fg_tensor *wrap_number(fg_context *context, double number, fg_dtype wanted) {
+    return wanted == FG_F32 ? wrap_scalar(context, FG_F32, &(float){nearest_float(number)})
+                            : wrap_scalar(context, FG_F64, &number);
 }
 
 static int import_numbers(const Entry *entry, Call *call) {
@@ -83,10 +81,9 @@ static void check_hosted_runs(Program *program, fg_error **error) {
 }
 
 /* A run on the CPU has finished when it returns, so waiting only reports a bad index. */
-static void run_program(Entry *entry, fg_error **error) {
-    Program *program = entry->program;
+void run_program(Program *program, bool *is_short, fg_error **error) {
     const bool on_cpu = program->context->ordinal < 0;
-    const bool keeps_gil = entry->is_short;
+    const bool keeps_gil = *is_short;
     PyThreadState *state = keeps_gil ? NULL : release_gil();
     const int64_t start = keeps_gil ? 0 : nanoseconds();
     if (fg_program_run(program->handle, error) == FG_OK && on_cpu) {
@@ -97,7 +94,7 @@ static void run_program(Entry *entry, fg_error **error) {
     if (!keeps_gil) {
         const int64_t elapsed = nanoseconds() - start;
         restore_gil(state);
-        entry->is_short = on_cpu && !*error && elapsed < SHORT_RUN_NANOSECONDS;
+        *is_short = on_cpu && !*error && elapsed < SHORT_RUN_NANOSECONDS;
     }
 }
 
@@ -224,7 +221,7 @@ static void run_on_copies(Entry *entry, const Call *call, fg_error **error) {
         }
     }
     restore_gil(state);
-    run_program(entry, error);
+    run_program(entry->program, &entry->is_short, error);
 }
 
 /* Only an exception of the host's gives -1. A host treats arrays that it made itself better than
@@ -255,7 +252,7 @@ static int compute(Entry *entry, Call *call, Result *outputs) {
         fg_program_bind_output(entry->program->handle, output->name, outputs[i].tensor, &error);
     }
     const bool is_bound = !error;
-    run_program(entry, &error);
+    run_program(entry->program, &entry->is_short, &error);
     if (error && is_bound && fg_error_status(error) == FG_ERROR_ARGUMENT &&
         has_strides(entry, call)) {
         run_on_copies(entry, call, &error);

@@ -175,6 +175,19 @@ class Entry:
     @property
     def owner(self) -> Any: ...
 
+@final
+class Runner:
+    def __new__(
+        cls,
+        program: Program,
+        exchange: object,
+        inputs: tuple[tuple[str | None, str, _Shape], ...],
+        dims: tuple[str, ...],
+        outputs: tuple[tuple[str, str, _Shape, Callable[[_Shape, _Shape], object]], ...],
+        /,
+    ) -> Self: ...
+    def __call__(self, /, *args: Any) -> tuple[Any, ...]: ...
+
 class Dispatcher:
     _context: Context | None
     @property

@@ -12,8 +12,10 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._python_dispatch import _disable_current_modes
 
 from . import _rows  # noqa: F401
-from ._assembly import assemble
+from ._assembly import Assembly
+from ._nodes import Node, Order, example
 from ._options import Settings, settings_for
+from ._schedule import is_update
 from ._table import decompositions
 
 
@@ -29,12 +31,27 @@ def _boxed(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def _weights(graph: Any) -> set[Node]:
+    """The inputs that are a model's parameters and buffers, unless the graph updates them."""
+    tracing = torch._guards.TracingContext.try_get()
+    places = tracing.fw_metadata.static_input_indices if tracing and tracing.fw_metadata else ()
+    inputs = graph.find_nodes(op="placeholder")
+    updated = {node.args[0] for node in graph.nodes if is_update(node)}
+    found = {inputs[place] for place in places if place < len(inputs)} - updated
+    return {
+        node
+        for node in found
+        if isinstance(example(node), torch.Tensor) and not example(node)._has_symbolic_sizes_strides
+    }
+
+
 class _Compiler:
     """Compiles the graphs that aot_autograd makes of one of dynamo's."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._visible: int | None = None
+        self._stored: Mapping[str, Order] = {}
 
     def partition(self, joint: Any, inputs: Any, **keywords: Any) -> Any:
         self._visible = keywords["num_fwd_outputs"]
@@ -46,8 +63,12 @@ class _Compiler:
         visible = len(module.graph.output_node().args[0])
         if title == "forward" and self._visible is not None:
             visible = self._visible
+        freezes = self._settings.freezes and title == "inference"
         with _disable_current_modes():
-            return _boxed(assemble(module, title, visible, self._settings, {}))
+            assembly = Assembly(module, self._settings, visible, self._stored)
+            if title == "forward":
+                self._stored = assembly.stored
+            return _boxed(assembly.compile(title, _weights(module.graph) if freezes else ()))
 
 
 def backend(

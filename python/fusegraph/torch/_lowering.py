@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,12 +15,30 @@ from .._context import Context
 from .._dtypes import short_name
 from .._tensor import Frozen
 from .._trace import Dim, Trace, Value
-from ._nodes import Node, example, hint, is_pick, memory_order, place_of, results_of
-from ._schedule import Part, Schedule, is_size, is_update, is_used, tensor_obstacle
+from ._nodes import (
+    Node,
+    Order,
+    example,
+    is_pick,
+    is_plain_memory,
+    is_size,
+    memory_order,
+    place_of,
+    results_of,
+)
+from ._schedule import Part, Schedule, is_update, is_used, tensor_obstacle
 from ._sizes import Sizes
 from ._table import ROWS, TYPES, Declined, Promise
 
 _log = logging.getLogger("fusegraph.torch")
+
+
+class Port(NamedTuple):
+    """An input or output of a program, which has the tensor's axes in the order of memory."""
+
+    name: str | None  # None for a frozen weight, which the program does not take
+    dtype: str
+    order: Order
 
 
 class _Trace(Trace):
@@ -65,18 +83,19 @@ class _Op:
         return self._lowering.random()
 
     def prefer_order(self, order: Sequence[int]) -> None:
-        self._lowering.orders[self.node] = list(order)
+        self._lowering.preferred[self.node] = tuple(order)
 
 
 def _keep_promise(result: Any, promise: Promise) -> Any:
     if result is None:
         raise Declined("fusegraph does not give one of its results")
-    if not isinstance(result, Value) and is_number(result):
-        return _ops.broadcast_to(_ops.cast(result, promise.dtype), promise.shape)
-    # A cast also gives bare numbers their type.
-    value = _ops.cast(result, promise.dtype)
     if is_number(result):
-        return _ops.broadcast_to(value, promise.shape)
+        return _ops.broadcast_to(_ops.cast(result, promise.dtype), promise.shape)
+    if not isinstance(result, Value):
+        result = _core.get_trace().value(result, "a row")
+    dtype, _, is_bare = result._trace.graph.describe(result._id)
+    is_typed = dtype == short_name(promise.dtype) and not is_bare
+    value = result if is_typed else _ops.cast(result, promise.dtype)
     if value._extents == _extents(promise.shape):
         return value
     pairs = zip(value._extents, _extents(promise.shape), strict=False)
@@ -98,23 +117,24 @@ class Lowering:
     """A part's graph and its ports. It is of use only if there are no `failures`."""
 
     def __init__(
-        self, schedule: Schedule, part: Part, context: Context, frozen: Mapping[Node, Frozen]
+        self, schedule: Schedule, part: Part, context: Context, frozen: Mapping[Node, Any]
     ) -> None:
+        """`frozen` has real tensors for some inputs, which become constants."""
         self.part = part
         self.context = context
         self.failures: dict[Node, str] = {}
-        self.inputs: dict[str, Node | None] = {}  # None is the seed
-        self.updated: dict[Node, list[int]] = {}  # the inputs that it assigns, with their orders
-        self.outputs: dict[Node, list[int]] = {}  # with the order in which each is stored
-        self.orders: dict[Node, list[int]] = {}  # those that rows prefer
+        self.inputs: dict[Node | None, Port] = {}  # None is the seed
+        self.outputs: dict[Node, Port] = {}
+        self.updated = {node.args[0] for node in part.nodes if is_update(node)}
+        self.preferred: dict[Node, Order] = {}
         self.ops = 0
         self._schedule = schedule
         self._frozen = frozen
         self._trace = _Trace(context)
         self.graph = self._trace.graph
-        self.sizes = Sizes(self._trace)
+        self.sizes = Sizes(self._trace, part.expressions)
         self._values: dict[Node, Any] = {}
-        self._parameters: dict[Node, Value] = {}
+        self._leaves: dict[Node, Value] = {}
         self._seed: Value | None = None
         self._streams = 0
         outer = _core.swap_trace(self._trace)
@@ -132,14 +152,11 @@ class Lowering:
 
     def random(self) -> tuple[Any, int, int]:
         if self._seed is None:
-            self.inputs["_seed"] = None
-            self._seed = Value(self._trace, self.graph.leaf("_seed", "i64", (), False))
+            self._seed = self._leaf(None, Port("_seed", "i64", ()), ())
         self._streams += 1
         return self._seed, 0, self._streams - 1
 
     def _lower_all(self) -> None:
-        for node in filter(is_update, self.part.nodes):
-            self.updated[node.args[0]] = memory_order(example(node.args[0])) or []
         for node in self.part.nodes:
             self._lower(node)
         for node, is_exact in self.part.outputs.items():
@@ -149,7 +166,7 @@ class Lowering:
         """A node that fails becomes an input, so that one sweep finds all such."""
         try:
             self._values[node] = self._compute(node)
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
             if not isinstance(error, Declined):
                 _log.debug("the row of %s failed", node.target, exc_info=True)
             self.failures[node] = str(error) or type(error).__name__
@@ -158,12 +175,8 @@ class Lowering:
 
     def _compute(self, node: Node) -> Any:
         if is_pick(node):
-            whole = node.args[0]
-            if self._schedule.floats(whole) and whole not in self._values:
-                self._lower(whole)
-            return (
-                self._input(node) if whole in self.failures else self._values[whole][node.args[1]]
-            )
+            whole = self._values.get(node.args[0])
+            return self._input(node) if whole is None else whole[node.args[1]]
         if is_update(node):
             return self._assign(*node.args[:2])
         row = ROWS[node.target]
@@ -204,46 +217,45 @@ class Lowering:
         if isinstance(given, int | float) and (node.op == "placeholder" or is_size(node)):
             return given
         if isinstance(given, torch.SymFloat | float):
-            self.inputs[node.name] = node
-            return _ops.bare(Value(self._trace, self.graph.leaf(node.name, "f64", (), False)))
-        if node in self._frozen:
-            return self._trace.value(self._frozen[node], "freeze")
+            return _ops.bare(self._leaf(node, Port(node.name, "f64", ()), ()))
         if (promise := self.promise(given)) is None:
             raise Declined(f"it takes a {type(given).__name__}")
-        self.inputs[node.name] = node
-        is_updated = node in self.updated
-        order = self.updated.get(node, range(len(promise.shape)))
-        extents = _extents([promise.shape[axis] for axis in order])
-        leaf = self.graph.leaf(node.name, short_name(promise.dtype), extents, is_updated)
-        self._parameters[node] = value = Value(self._trace, leaf)
-        return _permuted(value, sorted(range(len(order)), key=order.__getitem__))
+        if node in self._frozen:
+            self.inputs[node] = Port(None, short_name(promise.dtype), ())
+            return self._trace.value(Frozen(self._frozen[node].detach(), context=self.context), "")
+        order = self._schedule.order_of(node)
+        port = Port(node.name, short_name(promise.dtype), order)
+        leaf = self._leaf(node, port, _extents([promise.shape[axis] for axis in order]))
+        return _permuted(leaf, sorted(range(len(order)), key=order.__getitem__))
+
+    def _leaf(self, node: Node | None, port: Port, extents: tuple[int, ...]) -> Value:
+        self.inputs[node] = port
+        leaf = self.graph.leaf(port.name or "", port.dtype, extents, node in self.updated)
+        self._leaves[node] = Value(self._trace, leaf)
+        return self._leaves[node]
 
     def _assign(self, target: Node, source: Node) -> None:
         old = self._operand(target)
         new = _ops.broadcast_to(_ops.cast(self._operand(source), old.dtype), old.shape)
-        self.graph.assign(self._parameters[target]._id, _permuted(new, self.updated[target])._id)
+        self.graph.assign(self._leaves[target]._id, _permuted(new, self.inputs[target].order)._id)
         self.ops += 1
 
     def _inherit_order(self, node: Node) -> None:
-        first = results_of(node)[0]
-        if node in self.orders or not self.orders or not isinstance(first, torch.Tensor):
+        if not self.preferred or node in self.preferred or self._schedule.floats(node):
             return
-        for operand in node.all_input_nodes:
-            order = self.orders.get(operand)
-            if order and len(order) == first.ndim and not self._schedule.floats(node):
-                self.orders[node] = order
-                return
+        rank = getattr(results_of(node)[0], "ndim", None)
+        orders = (self.preferred.get(operand, ()) for operand in node.all_input_nodes)
+        if order := next((order for order in orders if len(order) == rank), None):
+            self.preferred[node] = order
 
     def _store(self, node: Node, is_exact: bool) -> None:
         tensor = example(node)
-        order = memory_order(tensor)
-        if is_exact and (order is None or hint(tensor.storage_offset()) != 0):
-            culprit = node.args[0] if is_pick(node) else node
-            self.failures[culprit] = "its result must have gaps between its elements"
+        if is_exact and not is_plain_memory(tensor):
+            self.failures[node] = "its result must have gaps between its elements"
             return
-        if not is_exact:
-            order = self.orders.get(node, order)
-        self.outputs[node] = order = list(range(tensor.ndim)) if order is None else order
+        preferred = None if is_exact else self.preferred.get(node)
+        self.part.orders[node] = order = preferred or memory_order(tensor) or (*range(tensor.ndim),)
+        self.outputs[node] = Port(node.name, short_name(tensor.dtype), order)
         self.graph.output(node.name, _permuted(self._operand(node), order)._id)
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 import re
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 
 Node: TypeAlias = Any
+Order: TypeAlias = tuple[int, ...]  # a tensor's axes as they lie in memory, outermost first
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _FRAME = re.compile(r'File "(?:[^"]*/)?([^"/]*)", line (\d+), in (\S+)')
 
@@ -50,9 +52,23 @@ def base_of(node: Node) -> Node:
 
 def follows_data(thing: Any) -> bool:
     """Whether a number, or a size of a tensor, is known only once elements have been computed."""
-    if isinstance(thing, torch.Tensor):
-        return thing._has_symbolic_sizes_strides and bool(free_unbacked_symbols(thing))
-    return isinstance(thing, SYMBOLIC) and bool(free_unbacked_symbols(thing))
+    is_tensor = isinstance(thing, torch.Tensor)
+    if not (thing._has_symbolic_sizes_strides if is_tensor else isinstance(thing, SYMBOLIC)):
+        return False
+    # Dynamo passes a float that changes as a tensor, so a real symbol has been read from one.
+    has_reals = not all(symbol.is_integer for symbol in free_symbols(thing))
+    return has_reals or bool(free_unbacked_symbols(thing))
+
+
+def is_size(node: Node) -> bool:
+    """Whether it is a number that follows from the sizes and ints that the graph takes."""
+    given = example(node)
+    if node.op != "call_function" or not isinstance(given, (*SYMBOLIC, int, float)):
+        return False
+    if is_aten(node):
+        return node.target.__name__.startswith("sym_") and not follows_data(given)
+    is_arithmetic = not is_pick(node) and not isinstance(node.target, torch._ops.OperatorBase)
+    return is_arithmetic and not follows_data(given)
 
 
 def hint(size: Any) -> int:
@@ -60,7 +76,7 @@ def hint(size: Any) -> int:
     return size if isinstance(size, int) else int(size.node.hint)
 
 
-def dense_strides(shape: list[int], order: list[int]) -> list[int]:
+def dense_strides(shape: Sequence[int], order: Order) -> list[int]:
     strides, step = [0] * len(shape), 1
     for axis in reversed(order):
         strides[axis] = step
@@ -68,23 +84,30 @@ def dense_strides(shape: list[int], order: list[int]) -> list[int]:
     return strides
 
 
-def memory_order(tensor: Any) -> list[int] | None:
-    """A tensor's axes, outermost first, or None if its elements overlap or have gaps."""
+def memory_order(tensor: Any) -> Order | None:
+    """None if its elements overlap or have gaps."""
     shape, strides = [*map(hint, tensor.shape)], [*map(hint, tensor.stride())]
-    axes = list(range(len(shape)))
-    for order in (axes, sorted(axes, key=lambda axis: (-strides[axis], shape[axis] == 1))):
+    axes = tuple(range(len(shape)))
+    for order in (axes, tuple(sorted(axes, key=lambda axis: (-strides[axis], shape[axis] == 1)))):
         dense = dense_strides(shape, order)
         if 0 in shape or all(shape[axis] == 1 or strides[axis] == dense[axis] for axis in axes):
             return order
     return None
 
 
-def is_row_major(tensor: Any) -> bool:
-    """Whether it has a new tensor's strides, also along axes of one element."""
-    shape = [*map(hint, tensor.shape)]
-    return 0 not in shape and [*map(hint, tensor.stride())] == dense_strides(
-        shape, [*range(len(shape))]
-    )
+def is_plain_memory(tensor: Any) -> bool:
+    """Whether a new tensor can have its strides and its offset."""
+    return memory_order(tensor) is not None and hint(tensor.storage_offset()) == 0
+
+
+def has_dense_strides(tensor: Any, order: Order) -> bool:
+    """Also along the axes of one element, and if it is empty."""
+    return [*map(hint, tensor.stride())] == dense_strides([*map(hint, tensor.shape)], order)
+
+
+def stored_like(tensor: Any, order: Order) -> Any:
+    """A dense copy of a real tensor."""
+    return tensor.new_empty_strided(tensor.shape, dense_strides(tensor.shape, order)).copy_(tensor)
 
 
 def place_of(node: Node) -> str | None:

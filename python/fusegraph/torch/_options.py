@@ -8,7 +8,7 @@ from typing import Any
 
 import torch._inductor.config
 
-from .._context import option_texts
+from .._context import device_options, option_texts
 
 # Each of PyTorch's modes trades a slower start for quicker calls.
 _MODES = ("reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
@@ -22,7 +22,8 @@ _REFUSED = {
 
 @dataclass(frozen=True)
 class Settings:
-    options: Mapping[str, str]  # the library's
+    device_options: tuple[tuple[str, str], ...]
+    compile_options: tuple[tuple[str, str], ...]
     freezes: bool
 
 
@@ -39,4 +40,7 @@ def settings_for(mode: str | None, options: Mapping[str, Any] | None) -> Setting
             raise ValueError(f"option {key!r} does not apply to torch.compile: {_REFUSED[key]}")
     if mode in _MODES:
         given.setdefault("compile", "wait")
-    return Settings(option_texts(given), freezes)
+    texts = option_texts(given)
+    fixed = device_options(texts)
+    others = tuple(item for item in texts.items() if item[0] not in fixed)
+    return Settings(tuple(sorted(fixed.items())), others, freezes)

@@ -12,20 +12,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ._nodes import (
-    SYMBOLIC,
     Node,
+    Order,
     base_of,
     example,
     follows_data,
-    hint,
     is_aten,
     is_pick,
+    is_plain_memory,
+    is_size,
     is_view,
     memory_order,
     results_of,
 )
+from ._sizes import Expressions
 from ._table import ROWS, TYPES, aten
 
 _MOST_AXES = 8
@@ -34,16 +37,6 @@ _MOST_AXES = 8
 def is_update(node: Node) -> bool:
     """Whether it writes an input's new value, which is the only mutation in most graphs."""
     return node.target is aten.copy_.default
-
-
-def is_size(node: Node) -> bool:
-    """Whether it is a number that follows from the sizes of the graph's inputs."""
-    given = example(node)
-    if node.op != "call_function" or not isinstance(given, (*SYMBOLIC, int)):
-        return False
-    is_read = node.target is aten._local_scalar_dense.default
-    symbols = given.node.expr.free_symbols if isinstance(given, SYMBOLIC) else ()
-    return not is_read and not follows_data(given) and all(symbol.is_integer for symbol in symbols)
 
 
 def is_used(node: Node, index: int) -> bool:
@@ -114,14 +107,24 @@ class Part:
     nodes: list[Node] = field(default_factory=list)
     # The values that it stores, and whether each must have the strides that were promised.
     outputs: dict[Node, bool] = field(default_factory=dict)
+    orders: dict[Node, Order] = field(default_factory=dict)  # of those, once it has been traced
+    expressions: Expressions = field(default_factory=Expressions)
 
 
 class Schedule:
     """`steps` has the parts and PyTorch's nodes in the order of a run."""
 
-    def __init__(self, graph: Any, reasons: Mapping[Node, str], visible: int) -> None:
-        """The outputs after the first `visible` are only saved for the backward pass."""
+    def __init__(
+        self, graph: Any, reasons: Mapping[Node, str], visible: int, stored: Mapping[str, Order]
+    ) -> None:
+        """`reasons` has the ops that PyTorch must run.
+
+        The outputs after the first `visible` are only saved for the backward graph, and may be
+        stored in any order. That graph is told them in `stored`, by their names.
+        """
+        self._stored = stored
         self._reasons = reasons
+        self._floats: dict[Node, bool] = {}
         self._nodes = [
             node
             for node in graph.nodes
@@ -141,13 +144,24 @@ class Schedule:
         return is_aten(node) and node not in self._reasons
 
     def floats(self, node: Node) -> bool:
-        return is_view(node) and self.is_ours(node)
+        if node not in self._floats:
+            self._floats[node] = is_view(node) and self.is_ours(node)
+        return self._floats[node]
 
     def source(self, node: Node) -> Node:
         """The node that a floating view is made from."""
         while self.floats(node):
             node = node.args[0]
         return node
+
+    def order_of(self, node: Node) -> Order:
+        """How a value that a part reads is expected to lie. Any other strides work too."""
+        tensor = example(node)
+        part = self.part_of.get(node)
+        order = part.orders.get(node) if part else self._stored.get(node.name)
+        if order is None or len(order) != tensor.ndim or not (part or node.op == "placeholder"):
+            order = memory_order(tensor)
+        return tuple(range(tensor.ndim)) if order is None else order
 
     def _find_needs(self) -> dict[Node, list[Node]]:
         """For each node, those that may not come after it."""
@@ -156,7 +170,7 @@ class Schedule:
         last_effect: list[Node] = []
         barrier: list[Node] = []
         for node in self._nodes:
-            earlier = [*map(self.source, node.all_input_nodes), *barrier]
+            earlier = [*map(self.source, node.all_input_nodes), *(() if is_pick(node) else barrier)]
             if is_update(node):
                 earlier += readers[base_of(node.args[0])]
             elif not self.is_ours(node) and is_aten(node) and node.target._schema.is_mutable:
@@ -186,8 +200,10 @@ class Schedule:
                 self._stages[node] = limits[node] - (limits[node] % 2 == 0)
             for other in self._needs[node]:
                 limits[other] = min(limits[other], self._stages[node])
-        for node in filter(is_pick, self._nodes):
-            self._stages[node] = self._stages.get(node.args[0], self._stages[node])
+        # Nothing is left behind an operand, which would then have to be stored.
+        for node in self._nodes:
+            if node in loose and self._needs[node]:
+                self._stages[node] = max(self._stages[other] for other in self._needs[node])
 
     def _gather(self) -> list[Any]:
         stages: dict[int, list[Any]] = defaultdict(list)
@@ -204,6 +220,10 @@ class Schedule:
             part.nodes.append(node)
             self.part_of[node] = part
         return [step for stage in sorted(stages) for step in stages[stage]]
+
+    def _can_reorder(self, node: Node) -> bool:
+        """The backward graph may read between the elements of a tensor that has gaps."""
+        return node not in self.part_of or is_plain_memory(example(node))
 
     def _find_outputs(self, results: Any, visible: int) -> None:
         uses: dict[Node, dict[Node, bool]] = defaultdict(dict)
@@ -222,7 +242,7 @@ class Schedule:
                     note(self.source(operand), False)
         for index, result in enumerate(results):
             if isinstance(result, torch.fx.Node):
-                note(result, index < visible)
+                note(result, index < visible or not self._can_reorder(result))
         for source, wanted in uses.items():
             (first, is_exact), *others = wanted.items()
             if not others and (first is source or _fills_memory(first, source)):
@@ -246,7 +266,7 @@ def _fills_memory(view: Node, base: Node) -> bool:
     ours, theirs = example(view), example(base)
     return (
         isinstance(ours, torch.Tensor)
-        and memory_order(ours) is not None
-        and hint(ours.storage_offset()) == 0
-        and hint(ours.numel()) == hint(theirs.numel())
+        and not tensor_obstacle(ours)
+        and is_plain_memory(ours)
+        and statically_known_true(ours.numel() == theirs.numel())
     )

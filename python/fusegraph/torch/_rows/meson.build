@@ -2,6 +2,7 @@ row_files = [
   '__init__.py',
   'elementwise.py',
   'layers.py',
+  'lists.py',
 ]
 foreach name : row_files
   python_package += fs.copyfile(name)
