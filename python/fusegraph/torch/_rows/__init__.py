@@ -1,5 +1,27 @@
 """The rows of the table, a file for each family of ops."""
 
-from . import elementwise, layers, lists
+from . import (
+    draws,
+    elementwise,
+    factories,
+    indexing,
+    layers,
+    lists,
+    movement,
+    products,
+    reductions,
+    special,
+)
 
-__all__ = ["elementwise", "layers", "lists"]
+__all__ = [
+    "draws",
+    "elementwise",
+    "factories",
+    "indexing",
+    "layers",
+    "lists",
+    "movement",
+    "products",
+    "reductions",
+    "special",
+]
