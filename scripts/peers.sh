@@ -26,6 +26,7 @@ install_peers() {
     *" --suite products "*) requirements=(numpy onnx "$runtime") ;;
     *" --suite cliffs "*) requirements=(numpy) ;;
     *" --suite gpu "*) requirements=(numpy torch) ;;
+    *" --suite torch "*) requirements=(numpy torch "transformers<5") ;;
     *" --suite generate "*) requirements=(numpy huggingface_hub gguf llama-cpp-python) ;;
   esac
   # MindSpore's kernel compiler imports decorator, which its wheel does not ask for.

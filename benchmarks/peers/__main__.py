@@ -4,7 +4,8 @@ MindSpore joins the main suite if --contenders names it.
 
 The suites `products`, `attention` and `training` time layers that matrix products dominate, `gpu`
 those for which a GPU has kernels of our own, and `sorting` scans, sorts and top-k. The suite
-`resnet` times a training step of ResNet-18.
+`resnet` times a training step of ResNet-18, and `torch` whole models under torch.compile, with
+fusegraph and with Inductor as its back end.
 
 Beside ONNX Runtime, `onnx` times language models, `networks` vision, speech and quantised models,
 and `sizes` decoding and new sizes. The suite `generate` times examples/generate.c beside llama.cpp,
@@ -32,6 +33,7 @@ from .workloads import SUITES, Workload
 MODEL_SUITE = "onnx"
 NETWORK_SUITE = "networks"
 RESNET_SUITE = "resnet"
+TORCH_SUITE = "torch"
 SIZES_SUITE = "sizes"
 SHARING_SUITE = "sharing"
 GENERATE_SUITE = "generate"
@@ -39,7 +41,7 @@ CLIFFS_SUITE = "cliffs"
 STARTUP_SUITE = "startup"
 EXPORT_SUITE = "export"
 ROUNDS = dict.fromkeys((*layers.SUITES, MODEL_SUITE, NETWORK_SUITE), 9)
-ROUNDS |= {RESNET_SUITE: 7, SIZES_SUITE: 3, GENERATE_SUITE: 5, STARTUP_SUITE: 7}
+ROUNDS |= {RESNET_SUITE: 7, TORCH_SUITE: 7, SIZES_SUITE: 3, GENERATE_SUITE: 5, STARTUP_SUITE: 7}
 OTHER_SUITES = (*ROUNDS, SHARING_SUITE, EXPORT_SUITE, CLIFFS_SUITE)
 BUILD = Path(__file__).resolve().parents[2] / "build"
 MODEL_DIR = BUILD / "peers-models"
@@ -199,6 +201,17 @@ def time_resnet(options: argparse.Namespace, parser: argparse.ArgumentParser) ->
     return publish(run, report.markdown(run), options.output_dir)
 
 
+def time_compiled(options: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
+    from .compiled import cases, driver, report
+
+    labels = filtered(cases.CASES, options, parser, "contenders", "keep_caches")
+    if others := set(options.contenders or []) - set(cases.NAMES):
+        parser.error(f"{min(others)} does not run the suite {options.suite}")
+    run = Run(*run_fields(options, parser))
+    driver.drive(run, labels, options)
+    return publish(run, report.markdown(run), options.output_dir)
+
+
 def time_sizes(options: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
     from .sizes import driver, report
 
@@ -274,6 +287,8 @@ def main() -> int:
     refuse({"model_dir"}, options, parser)
     if options.suite == RESNET_SUITE:
         return time_resnet(options, parser)
+    if options.suite == TORCH_SUITE:
+        return time_compiled(options, parser)
     if options.suite in layers.SUITES:
         return time_layers(options, parser)
     if options.suite == SHARING_SUITE:

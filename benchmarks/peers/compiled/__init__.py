@@ -1,0 +1,1 @@
+"""The suite `torch`: whole models under torch.compile, with fusegraph and with Inductor."""
