@@ -41,7 +41,9 @@ class ModelRace(Race):
     def launch(self, names: list[str]) -> None:
         workers = []
         for name in names:
-            workers.append(Worker(name, self.variables, self.logs / f"{name}.log", "compiled.worker"))
+            workers.append(
+                Worker(name, self.variables, self.logs / f"{name}.log", "compiled.worker")
+            )
             self.cleanup.callback(workers[-1].close)
             workers[-1].send("start", name, self.settings)
         for worker, (version, variants) in [(each, each.receive()) for each in workers]:

@@ -62,10 +62,14 @@ class ModelSession(Sampler):
         model = self.models.build(case.model).train(case.mode == TRAINING)
         inputs = self.models.batch_for(model, case.batch, case.length, case.mode == TRAINING)
         # PyTorch's convolutions are quickest with the channels last.
-        layout = self.torch.channels_last if case.model == "resnet18" else self.torch.preserve_format
+        layout = (
+            self.torch.channels_last if case.model == "resnet18" else self.torch.preserve_format
+        )
         self.model = model.to(self.device, memory_format=layout)
         self.inputs = {
-            name: each.to(self.device, memory_format=layout) if each.ndim == 4 else each.to(self.device)
+            name: each.to(self.device, memory_format=layout)
+            if each.ndim == 4
+            else each.to(self.device)
             for name, each in inputs.items()
         }
 
