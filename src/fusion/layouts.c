@@ -5,7 +5,8 @@
  * another transpose undoes it, as the next convolution's does.
  *
  * A transpose that only reductions read is moved in the same way, as far as their results, and so
- * is one that a later transpose undoes. */
+ * is one that a later transpose undoes. In a graph with convolutions, an input that lies with its
+ * channels last counts as the result of one. */
 #include "fusion/crosswise.h"
 #include "fusion/rewriter.h"
 #include "graph/shorthand.h"
@@ -27,6 +28,7 @@ typedef struct Chooser {
     Builder *b;
     Arranged *arranged;  /* for each old node */
     const bool *reduced; /* likewise, or NULL: it is a transpose that only reductions read */
+    bool convolves;
 } Chooser;
 
 static Order inverse(const Order *order) {
@@ -231,12 +233,27 @@ static Arranged through_op(const Chooser *chooser, const Node *node, const Arran
     return result;
 }
 
+static bool is_input_with_channels_last(const Graph *graph, const Node *node) {
+    const int rank = node->shape.rank;
+    bool matches =
+        node->op == OP_TRANSPOSE && rank > 2 && fgi_operand(graph, node, 0)->op == OP_INPUT;
+    for (int axis = 0; matches && axis < rank; axis++) {
+        matches = fgi_transposed_axis(node, axis, rank) == (axis == 0   ? 0
+                                                            : axis == 1 ? rank - 1
+                                                                        : axis - 1);
+    }
+    return matches;
+}
+
 static Arranged arrange(const Chooser *chooser, NodeId id) {
     const Node *node = fgi_node(chooser->rewriter.from, id);
-    if (node->op == OP_CHANNELS_FIRST || (chooser->reduced && chooser->reduced[id])) {
+    const bool is_image =
+        node->op == OP_CHANNELS_FIRST ||
+        (chooser->convolves && is_input_with_channels_last(chooser->rewriter.from, node));
+    if (is_image || (chooser->reduced && chooser->reduced[id])) {
         const Arranged *own = &chooser->arranged[node->operands[0]];
         const Arranged plain = {chooser->rewriter.mapped[node->operands[0]],
-                                unchanged(node->shape.rank), node->op == OP_TRANSPOSE};
+                                unchanged(node->shape.rank), !is_image};
         return through_transpose(node, own->value == NO_NODE ? plain : *own);
     }
     const Arranged *x = NULL;
@@ -265,10 +282,13 @@ static bool keeps_last_axis(const Order *order, Shape shape) {
 
 const Graph *fgi_choose_layouts(Arena *arena, const Graph *graph, const PassContext *context) {
     const bool *reduced = fgi_find_reduced_transposes(arena, graph, context);
-    if (!reduced && !fgi_has_op(graph, OP_CHANNELS_FIRST)) {
+    const bool convolves = fgi_has_op(graph, OP_CHANNELS_FIRST);
+    if (!reduced && !convolves) {
         return graph;
     }
-    Chooser chooser = {.rewriter = fgi_rewrite_begin(arena, graph, context), .reduced = reduced};
+    Chooser chooser = {.rewriter = fgi_rewrite_begin(arena, graph, context),
+                       .reduced = reduced,
+                       .convolves = convolves};
     Rewriter *rewriter = &chooser.rewriter;
     Builder *b = chooser.b = &rewriter->builder;
     chooser.arranged = FGI_NEW(b->scratch, Arranged, graph->nodes.count);
