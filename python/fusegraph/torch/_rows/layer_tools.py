@@ -9,6 +9,7 @@ import torch
 
 from ... import _ops
 from ..._gradients import vjp
+from .operands import typed, working_type
 
 # The backward ops that need less of the forward pass than ATen's ask for.
 LIBRARY = torch.library.Library("fusegraph", "FRAGMENT")
@@ -35,7 +36,7 @@ def pulled_back(function: Callable[..., Any], gradient: Any, *primals: Any) -> A
 
 def wide(x: Any) -> Any:
     """In the type that PyTorch computes with."""
-    return _ops.cast(x, "float32") if x.dtype in ("float16", "bfloat16") else x
+    return typed(x, working_type(x.dtype))
 
 
 def same(size: Any, other: Any) -> bool:

@@ -6,6 +6,7 @@ import itertools
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ... import _ops
 from ..._apply import apply
@@ -217,14 +218,35 @@ def _memory(op: Op, x: Any, size: Any, stride: Any, offset: Any) -> tuple[Any, A
     return flat, sum(steps, typed(first, "int64")), order
 
 
+def _views_all(op: Op) -> bool:
+    """Whether a strided view differs from its operand only in the strides of axes of 1."""
+    names = (declared.name for declared in op.target._schema.arguments)
+    args = torch.fx.node.map_arg(dict(zip(names, op.node.args, strict=False)), example)
+    given, size = example(op.node.args[0]), args["size"]
+    offset = args.get("storage_offset", op.node.kwargs.get("storage_offset"))
+    if len(size) != given.ndim or (
+        offset is not None and base_of(op.node.args[0]).op != "call_function"
+    ):
+        return False
+    pairs = [*zip(size, given.shape, strict=True)]
+    pairs += [] if offset is None else [(offset, given.storage_offset())]
+    strides = zip(size, args["stride"], given.stride(), strict=True)
+    pairs += [(new, old) for n, new, old in strides if not is_exactly(n, 1)]
+    return all(statically_known_true(new == old) for new, old in pairs)
+
+
 @row(aten.as_strided, prims.as_strided)
 def as_strided(op: Op, x: Any, size: Any, stride: Any, offset: Any) -> Any:
+    if _views_all(op):
+        return x
     flat, positions, _ = _memory(op, x, size, stride, offset)
     return _ops.gather(flat, positions)
 
 
 @row(aten.as_strided_scatter, prims.as_strided_scatter)
 def as_strided_scatter(op: Op, x: Any, part: Any, size: Any, stride: Any, offset: Any) -> Any:
+    if _views_all(op):
+        return part
     flat, positions, order = _memory(op, x, size, stride, offset)
     flat = _ops.scatter(flat, positions, typed(part, op.dtype))
     return _unpermuted(_ops.reshape(flat, [x.shape[axis] for axis in order]), order)
