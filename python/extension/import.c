@@ -325,26 +325,12 @@ static int refuse_negated(PyObject *object) {
     return !answer || answer == Py_True ? -1 : 0;
 }
 
-/* Whether the array's library works on the context's stream, and so reuses memory in its order. */
-static bool is_lent_in_order(const Context *context, PyObject *array) {
-    void *stream = NULL;
-    if (context->make_result && find_lender_stream(context, array, &stream) < 0) {
-        PyErr_Clear();
-        return false;
-    }
-    return is_hosts_stream(context, stream);
-}
-
 static int import_dlpack(Context *context, PyObject *object, Purpose purpose, Imported *imported) {
     DlVersioned *managed = exchange_take(context, object);
     if (managed) {
-        const void *data = (char *)managed->tensor.data + managed->tensor.byte_offset;
         const int status = import_managed(context, managed, true, purpose, imported);
         if (status <= 0) {
             release_versioned(managed);
-        } else if (!imported->from_host && fg_tensor_data(imported->handle) == data &&
-                   is_lent_in_order(context, object)) {
-            fg_tensor_set_ordered_release(imported->handle, release_versioned, managed);
         }
         return status;
     }

@@ -75,7 +75,6 @@ void fg_tensor_set_release(fg_tensor *tensor, fg_release_function release, void 
     if (tensor) {
         tensor->release = release;
         tensor->release_data = user_data;
-        tensor->release_is_ordered = false;
     }
 }
 

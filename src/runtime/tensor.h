@@ -37,7 +37,6 @@ struct fg_tensor {
     uint64_t loaded_from[2];
     fg_release_function release;
     void *release_data;
-    bool release_is_ordered;
     int64_t dims[]; /* and after them a few elements on the host, or room for strides */
 };
 

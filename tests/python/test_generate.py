@@ -117,7 +117,10 @@ def greedy(weights, bits, count):
 
 def generate(device, *words):
     command = [PROGRAM, "--device", device, *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True)
+    run = subprocess.run(command, capture_output=True, text=True)
+    if "Jansson" in run.stderr:
+        pytest.skip(run.stderr)
+    return run
 
 
 @pytest.mark.parametrize(("bits", "tied"), [(16, True), (8, False), (4, True)])

@@ -173,8 +173,7 @@ static void *write_and_free_many(void *first_word) {
     for (int i = 0; i < WORDS_EACH; i++) {
         int32_t *word = (int32_t *)first_word + i;
         device->ops->copy(device, own, word, rig.source->data, sizeof *word, NULL);
-        device->ops->defer(device,
-                           (Release){note_release, word, rig.gpu->backlog.limit / 8, false});
+        device->ops->defer(device, (Release){note_release, word, rig.gpu->backlog.limit / 8});
         device->ops->collect(device, false);
     }
     return NULL;
