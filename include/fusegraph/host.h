@@ -12,6 +12,7 @@ extern "C" {
 /* Makes the caller's cudaStream_t the context's own, so that the work of both is ordered without
  * events. NULL is CUDA's legacy default stream, which fg_context_stream then gives as
  * cudaStreamLegacy. The stream must be of the context's GPU, and outlive the context's last handle.
+ * While it is being captured, the context refuses to allocate from the host, to run and to wait.
  * Call this while the context has no graph, program or tensor. Without a GPU it does nothing. */
 FG_API fg_status fg_context_set_stream(fg_context *context, void *stream, fg_error **error);
 
@@ -39,13 +40,6 @@ typedef struct fg_allocator {
  * tensor. If it fails, none of the allocator's functions is called. */
 FG_API fg_status fg_context_set_allocator(fg_context *context, const fg_allocator *allocator,
                                           fg_error **error);
-
-/* As fg_tensor_set_release, for memory that is only reused in the order of the context's own
- * stream. `release` is called as soon as the last reference has gone, while work on that stream may
- * still use the memory. After a run on any other stream, it is held back until that has finished.
- */
-FG_API void fg_tensor_set_ordered_release(fg_tensor *tensor, fg_release_function release,
-                                          void *user_data);
 
 /* Fails as fg_program_wait does if a run is already known to have met an index out of range.
  * Otherwise it succeeds without waiting, and says nothing of the runs that are still queued. */

@@ -76,7 +76,7 @@ static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *keywo
         const Context *other = (Context *)source;
         self->lender = Py_NewRef(other->lender ? other->lender : source);
         self->handle = other->handle;
-        self->make_result = Py_XNewRef(other->make_result);
+        self->is_hosted = other->is_hosted;
     } else if (open_device(self, source) < 0) {
         Py_DECREF(self);
         return NULL;
@@ -93,7 +93,6 @@ static void context_dealloc(Context *self) {
         fg_context_free(self->handle);
         restore_gil(state);
     }
-    Py_XDECREF(self->make_result);
     Py_TYPE(self)->tp_free(self);
 }
 

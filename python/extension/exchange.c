@@ -64,9 +64,6 @@ static bool may_be_marked(PyObject *array, int name, bool is_method) {
 }
 
 static int follow(const Context *context, void *stream) {
-    if (is_hosts_stream(context, stream)) {
-        return 0;
-    }
     fg_error *error = NULL;
     fg_context_order_after(context->handle, stream, &error);
     return check(error);
@@ -124,9 +121,6 @@ int find_lender_stream(const Context *context, PyObject *array, void **stream) {
 }
 
 int hold_back_lender(const Context *context, void *stream) {
-    if (is_hosts_stream(context, stream)) {
-        return 0;
-    }
     fg_error *error = NULL;
     fg_context_order_before(context->handle, stream, &error);
     return check(error);

@@ -69,9 +69,9 @@ PyObject *after_fork(PyObject *module, PyObject *unused);
 typedef struct Context {
     PyObject ob_base;
     fg_context *handle;
-    PyObject *lender;      /* the Context that owns the handle, if this one does not */
-    int ordinal;           /* the GPU's number, or -1 */
-    PyObject *make_result; /* set if it is on a host's stream and allocator */
+    PyObject *lender; /* the Context that owns the handle, if this one does not */
+    int ordinal;      /* the GPU's number, or -1 */
+    bool is_hosted;   /* it is on a host's stream and allocator */
 } Context;
 
 extern PyTypeObject context_type;
@@ -89,11 +89,6 @@ PyObject *context_use_openmp(Context *self, PyObject *addresses);
 /* Forgets what the host's allocator last raised on this thread. If it did and that `applies`, this
  * raises it and returns true. */
 bool raise_refusal(bool applies);
-/* Whether the context has joined a host on that stream. */
-bool is_hosts_stream(const Context *context, void *stream);
-/* A tensor over a new array of the host's. *array is borrowed from the tensor. */
-fg_tensor *make_hosts_result(const Context *context, fg_dtype dtype, int rank, const int64_t *shape,
-                             PyObject **array);
 
 /* ---- tensor.c ---- */
 

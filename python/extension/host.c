@@ -89,14 +89,12 @@ static void close_allocator(void *functions) {
     }
 }
 
-/* _join_host(stream, allocate, release, make_result) */
+/* _join_host(stream, allocate, release) */
 PyObject *context_join_host(Context *self, PyObject *args) {
     PyObject *number = NULL;
     PyObject *allocates = NULL;
     PyObject *releases = NULL;
-    PyObject *make_result = NULL;
-    if (!PyArg_ParseTuple(args, "O!OOO", &PyLong_Type, &number, &allocates, &releases,
-                          &make_result)) {
+    if (!PyArg_ParseTuple(args, "O!OO", &PyLong_Type, &number, &allocates, &releases)) {
         return NULL;
     }
     void *stream = PyLong_AsVoidPtr(number);
@@ -109,48 +107,11 @@ PyObject *context_join_host(Context *self, PyObject *args) {
     fg_error *error = NULL;
     fg_context_set_stream(self->handle, stream, &error);
     if (fg_context_set_allocator(self->handle, &allocator, &error) == FG_OK) {
-        Py_XSETREF(self->make_result, Py_NewRef(make_result));
+        self->is_hosted = true;
     } else {
         Py_DECREF(functions);
     }
     return none_unless(error);
-}
-
-bool is_hosts_stream(const Context *context, void *stream) {
-    enum { LEGACY_STREAM = 1 }; /* CUDA's other name for NULL */
-    return context->make_result && (uintptr_t)fg_context_stream(context->handle) ==
-                                       (stream ? (uintptr_t)stream : LEGACY_STREAM);
-}
-
-static void drop_array(void *array) {
-    Callback callback;
-    if (begin_callback(&callback)) {
-        Py_DECREF(array);
-        end_callback(&callback);
-    }
-}
-
-fg_tensor *make_hosts_result(const Context *context, fg_dtype dtype, int rank, const int64_t *shape,
-                             PyObject **array) {
-    PyObject *made = PyObject_CallFunction(context->make_result, "Ns", shape_to_tuple(rank, shape),
-                                           fg_dtype_name(dtype));
-    PyObject *owner = NULL;
-    PyObject *address = NULL;
-    void *memory =
-        made && PyArg_Parse(made, "(OO)", &owner, &address) ? PyLong_AsVoidPtr(address) : NULL;
-    fg_tensor *tensor = NULL;
-    if (!PyErr_Occurred()) {
-        fg_error *error = NULL;
-        tensor =
-            fg_tensor_wrap(context->handle, dtype, rank, shape, memory, FG_MEMORY_DEVICE, &error);
-        tensor = unless_failed(tensor, error);
-    }
-    if (tensor) {
-        fg_tensor_set_ordered_release(tensor, drop_array, Py_NewRef(owner));
-        *array = owner;
-    }
-    Py_XDECREF(made);
-    return tensor;
 }
 
 /* ---- Threads ---- */

@@ -10,11 +10,6 @@
  * Time decides, and not bytes, because a broadcast can make much work of few bytes. */
 enum { SHORT_RUN_NANOSECONDS = 20000 };
 
-typedef struct Result {
-    fg_tensor *tensor;
-    PyObject *array; /* borrowed from the tensor, if the host made it */
-} Result;
-
 /* Rounds as the library does, whatever the thread's floating-point mode. */
 static float nearest_float(double number) {
     fenv_t host;
@@ -88,7 +83,7 @@ void run_program(Program *program, bool *is_short, fg_error **error) {
     const int64_t start = keeps_gil ? 0 : nanoseconds();
     if (fg_program_run(program->handle, error) == FG_OK && on_cpu) {
         fg_program_wait(program->handle, error);
-    } else if (program->context->make_result) {
+    } else if (program->context->is_hosted) {
         check_hosted_runs(program, error);
     }
     if (!keeps_gil) {
@@ -183,7 +178,7 @@ static int open_program(Entry *entry, Call *call, fg_error **error) {
     return 0;
 }
 
-static void unbind_program(const Entry *entry) {
+static int close_program(const Entry *entry, fg_error *error) {
     fg_program *program = entry->program->handle;
     for (Py_ssize_t i = 0; i < entry->input_count; i++) {
         fg_program_bind(program, entry->inputs[i].name, NULL, NULL);
@@ -192,10 +187,6 @@ static void unbind_program(const Entry *entry) {
         fg_program_bind_output(program, entry->outputs[i].name, NULL, NULL);
     }
     guard_release(&entry->program->guard);
-}
-
-static int close_program(const Entry *entry, fg_error *error) {
-    unbind_program(entry);
     return check(error);
 }
 
@@ -224,32 +215,16 @@ static void run_on_copies(Entry *entry, const Call *call, fg_error **error) {
     run_program(entry->program, &entry->is_short, error);
 }
 
-/* Only an exception of the host's gives -1. A host treats arrays that it made itself better than
- * borrowed ones: PyTorch, for one, can resize them and follow their use on other streams. */
-static int make_result(const Context *context, const Output *output, Result *result,
-                       fg_error **error) {
-    if (context->make_result && PyCapsule_CheckExact(output->convert) && !*error) {
-        result->tensor =
-            make_hosts_result(context, output->dtype, output->rank, output->shape, &result->array);
-        return result->tensor ? 0 : -1;
-    }
-    result->tensor =
-        fg_tensor_allocate(context->handle, output->dtype, output->rank, output->shape, error);
-    return 0;
-}
-
-static int compute(Entry *entry, Call *call, Result *outputs) {
+static int compute(Entry *entry, Call *call, fg_tensor **outputs) {
     fg_error *error = NULL;
     if (open_program(entry, call, &error) < 0) {
         return -1;
     }
     for (Py_ssize_t i = 0; i < entry->output_count; i++) {
         const Output *output = &entry->outputs[i];
-        if (make_result(call->context, output, &outputs[i], &error) < 0) {
-            unbind_program(entry);
-            return -1;
-        }
-        fg_program_bind_output(entry->program->handle, output->name, outputs[i].tensor, &error);
+        outputs[i] = fg_tensor_allocate(call->context->handle, output->dtype, output->rank,
+                                        output->shape, &error);
+        fg_program_bind_output(entry->program->handle, output->name, outputs[i], &error);
     }
     const bool is_bound = !error;
     run_program(entry->program, &entry->is_short, &error);
@@ -290,13 +265,10 @@ static PyObject *build_dict(PyObject *keys, PyObject *values) {
 /* A layout is an output's number, (None, constant), or (maker, layouts). A maker is a dict's keys,
  * or a function of the tuple of parts. */
 static PyObject *build(const Entry *entry, Context *context, PyObject *layout,
-                       const Result *outputs) {
+                       fg_tensor **outputs) {
     if (PyLong_CheckExact(layout)) {
         const Py_ssize_t index = PyLong_AsSsize_t(layout);
-        const Result *result = &outputs[index];
-        return result->array
-                   ? Py_NewRef(result->array)
-                   : wrap_output(entry, context, entry->outputs[index].convert, result->tensor);
+        return wrap_output(entry, context, entry->outputs[index].convert, outputs[index]);
     }
     PyObject *maker = PyTuple_GET_ITEM(layout, 0);
     PyObject *contents = PyTuple_GET_ITEM(layout, 1);
@@ -317,9 +289,10 @@ static PyObject *build(const Entry *entry, Context *context, PyObject *layout,
 }
 
 PyObject *entry_run(Entry *entry, Call *call) {
-    Result few[INLINE_OUTPUTS] = {0};
+    fg_tensor *few[INLINE_OUTPUTS] = {0};
     const Py_ssize_t count = entry->output_count;
-    Result *outputs = count <= INLINE_OUTPUTS ? few : PyMem_Calloc((size_t)count, sizeof *outputs);
+    fg_tensor **outputs =
+        count <= INLINE_OUTPUTS ? few : PyMem_Calloc((size_t)count, sizeof *outputs);
     if (!outputs) {
         return PyErr_NoMemory();
     }
@@ -327,7 +300,7 @@ PyObject *entry_run(Entry *entry, Call *call) {
                            ? NULL
                            : build(entry, call->context, entry->layout, outputs);
     for (Py_ssize_t i = 0; i < count; i++) {
-        fg_tensor_free(outputs[i].tensor);
+        fg_tensor_free(outputs[i]);
     }
     if (outputs != few) {
         PyMem_Free(outputs);

@@ -49,12 +49,7 @@ class Context:
     def synchronize(self) -> None: ...
     def _components(self) -> tuple[tuple[str, bool, str], ...]: ...
     def _join_host(
-        self,
-        stream: int,
-        allocate: Callable[[int], int],
-        release: Callable[[int], None],
-        make_result: Callable[[_Shape, str], tuple[object, int]],
-        /,
+        self, stream: int, allocate: Callable[[int], int], release: Callable[[int], None], /
     ) -> None: ...
     def _use_openmp(self, addresses: tuple[int, ...] | None, /) -> None: ...
 

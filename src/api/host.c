@@ -36,14 +36,6 @@ fg_status fg_context_set_allocator(fg_context *context, const fg_allocator *allo
     return FG_OK;
 }
 
-void fg_tensor_set_ordered_release(fg_tensor *tensor, fg_release_function release,
-                                   void *user_data) {
-    if (tensor) {
-        fg_tensor_set_release(tensor, release, user_data);
-        tensor->release_is_ordered = true;
-    }
-}
-
 fg_status fg_program_poll(fg_program *program, fg_error **error) {
     FGI_TRY(fgi_require(program, __func__, "program", error));
     return fgi_program_has_met_bad_index(program) ? fg_program_wait(program, error) : FG_OK;

@@ -101,7 +101,6 @@ typedef struct Release {
     void (*function)(void *data);
     void *data;
     size_t bytes; /* that it frees */
-    bool ordered; /* it need not follow the work on the own stream */
 } Release;
 
 typedef enum Peak { PEAK_F32, PEAK_F64, PEAK_I32, PEAK_TF32, PEAK_HALF, PEAK_COUNT } Peak;

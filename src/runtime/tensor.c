@@ -147,8 +147,8 @@ void fgi_tensor_release(fg_tensor *tensor) {
         return;
     }
     if (tensor->release) {
-        fgi_context_defer(tensor->context, (Release){tensor->release, tensor->release_data,
-                                                     tensor->bytes, tensor->release_is_ordered});
+        fgi_context_defer(tensor->context,
+                          (Release){tensor->release, tensor->release_data, tensor->bytes});
     }
     if (tensor->owned) {
         Device *device = fgi_context_device(tensor->context);

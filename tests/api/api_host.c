@@ -207,10 +207,6 @@ static void a_host_joins_only_a_context_that_holds_nothing(void **state) {
     close_host(context);
 }
 
-static void count_release(void *count) {
-    ++*(int *)count;
-}
-
 static void runs_on_the_hosts_stream_need_no_event_or_wait(void **state) {
     fg_context *context = open_host(*state != NULL);
     assert_non_null(fg_context_stream(context));
@@ -228,15 +224,12 @@ static void runs_on_the_hosts_stream_need_no_event_or_wait(void **state) {
     fg_tensor *x =
         MUST(fg_tensor_wrap(context, FG_F32, DIMS(16, 2), memory, FG_MEMORY_DEVICE, &failure));
     fg_tensor *y = MUST(fg_tensor_allocate(context, FG_F32, DIMS(16, 2), &failure));
-    int releases = 0;
-    fg_tensor_set_ordered_release(x, count_release, &releases);
     MUST(fg_program_bind(program, "x", x, &failure));
     MUST(fg_program_bind_output(program, "y", y, &failure));
     run(program);
     MUST(fg_context_order_before(context, fg_context_stream(context), &failure));
     fg_program_unbind(program);
     fg_tensor_free(x);
-    assert_int_equal(releases, 1);
     take_back(memory, ones.bytes, host.stream, &host);
     assert_int_equal(host.cuda.copy(got.data, fg_tensor_data(y), got.bytes, TO_HOST, host.stream),
                      0);
@@ -260,15 +253,10 @@ static void a_run_on_another_stream_stays_between_a_blocks_other_users(void **st
     fg_program *program = compile_text(context, LAYER, NULL);
     MUST(fg_program_set_stream(program, other, &failure));
     const Loan *input = run_on_ones(context, program);
-    int releases = 0;
-    fg_tensor *lent =
-        MUST(fg_tensor_wrap(context, FG_U8, DIMS(0), NULL, FG_MEMORY_DEVICE, &failure));
-    fg_tensor_set_ordered_release(lent, count_release, &releases);
-    fg_tensor_free(lent);
-    assert_false(input->returned || releases);
+    assert_false(input->returned);
     assert_int_equal(host.cuda.wait(other), 0);
     expect_output(program, "y", "f32[16,2] 10");
-    assert_true(input->returned && releases);
+    assert_true(input->returned);
     assert_int_equal(host.cuda.destroy_stream(other), 0);
     close_host(context);
 }

@@ -37,6 +37,7 @@ class Versioned(c.Structure):
 
 
 Trade = c.PYFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(c.c_void_p))
+View = c.PYFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(Described))
 FindStream = c.PYFUNCTYPE(c.c_int, c.c_int32, c.c_int32, c.POINTER(c.c_void_p))
 
 
@@ -47,7 +48,7 @@ class Exchange(c.Structure):
         ("allocate", c.c_void_p),
         ("from_object", Trade),
         ("to_object", Trade),
-        ("view_object", c.c_void_p),
+        ("view_object", View),
         ("current_stream", FindStream),
     ]
 
@@ -113,11 +114,15 @@ def exchanging(base, stream=None, majors=(1,)):
         result[0] = id(managed)
         return 0
 
+    def view_object(address, view):
+        view[0] = c.cast(address, c.py_object).value._managed.tensor
+        return 0
+
     def current_stream(kind, number, found):
         found[0] = stream
         return 0
 
-    functions = Trade(from_object), Trade(to_object), None, FindStream(current_stream)
+    functions = Trade(from_object), Trade(to_object), View(view_object), FindStream(current_stream)
     table = None
     for major in reversed(majors):
         usable = functions if major == 1 else ()

@@ -6,7 +6,6 @@ Like PyTorch's, the stand-in's allocator reuses a block at once on the stream th
 import ctypes as c
 import gc
 import importlib.util
-import math
 import os
 import subprocess
 import sys
@@ -20,7 +19,8 @@ from numpy.testing import assert_array_equal
 
 import fusegraph as fg
 from capsules import CUDA, Producer, exchanging
-from test_streams import SIZE, Library, X, cudart  # noqa: F401
+from fusegraph._trace import Trace
+from test_streams import Library, X, cudart  # noqa: F401
 
 GPU = SimpleNamespace(type="cuda", index=0)
 LIVE = 3  # its place among the simulator's controls
@@ -36,8 +36,6 @@ class OutOfMemoryError(RuntimeError):
 
 
 class Torch:
-    float32 = "float32"
-
     def __init__(self, runtime, own_stream=True):
         self.library = Library(runtime, own_stream)
         self.blocks = {}
@@ -58,9 +56,6 @@ class Torch:
     def stream(self):
         return self.library.stream.value if self.library.stream else 0
 
-    def device(self, kind, index):
-        return kind, index
-
     def allocate(self, size, device, stream):
         assert (device, stream) == (0, self.stream)
         if self.is_full:
@@ -73,20 +68,36 @@ class Torch:
         size = c.c_size_t(self.blocks.pop(address))
         self.library.call("cudaMemsetAsync", c.c_void_p(address), 0xFF, size, self.library.stream)
 
-    def empty(self, shape, dtype=float32, device=("cuda", 0), **odd):
-        assert (dtype, device) == (self.float32, ("cuda", 0))
-        address = self.allocate(4 * math.prod(shape), 0, self.stream)
-        tensor = self.tensor(address, shape, device=(CUDA, 0), **odd)
-        tensor.data_ptr = lambda: address
+    def empty(self, shape=X.shape, strides=(1,), **odd):
+        address = self.allocate(X.nbytes, 0, self.stream)
+        tensor = self.tensor(address, shape, strides=strides, device=(CUDA, 0), **odd)
+        tensor.address = address
         return tensor
 
     def filled(self, values, **odd):
-        tensor = self.empty(values.shape, **odd)
-        self.library.copy(tensor.data_ptr(), values.ctypes.data)
+        tensor = self.empty(**odd)
+        self.library.copy(tensor.address, values.ctypes.data)
         return tensor
 
-    def jit(self, function):
-        return fg.jit(function, context=self.host.context_for(GPU), enable_graph_kernel=False)
+    def read(self, results):
+        return self.library.read(results[0].address)
+
+    def compile(self, function, dtype="f32"):
+        """A runner of a function of one array, which has the shape of X, as its result does."""
+        trace = Trace(self.host.context_for(GPU))
+        outer = fg._core.swap_trace(trace)
+        try:
+            trace.add_output("y", function(trace.add_input("x", 0, dtype, X.shape, None)))
+        finally:
+            fg._core.swap_trace(outer)
+            trace.close()
+        return fg._core.Runner(
+            trace.graph.compile({"enable_graph_kernel": "false"}),
+            self.tensor.__dlpack_c_exchange_api__,
+            (("x", dtype, (0,)),),
+            (),
+            (("y", "f32", (0,), lambda *layout: self.empty(*layout)),),
+        )
 
 
 def layer(x):
@@ -99,31 +110,29 @@ def torch(cudart, request):  # noqa: F811
 
 
 def test_a_call_is_one_more_op_on_the_current_stream(torch):
-    function = torch.jit(layer)
+    function = torch.compile(layer)
     function(torch.filled(X))
     live = torch.library.control(LIVE, Live)
     before = torch.library.host_waits(), live().events, live().blocks - len(torch.blocks)
     x = torch.filled(X)
     results = []
     # Autograd runs a backward pass on a thread of its own.
-    thread = threading.Thread(target=lambda: results.append(function(x)))
+    thread = threading.Thread(target=lambda: results.extend(function(x)))
     thread.start()
     thread.join()
-    assert x.deleted == 1
-    assert type(results[0]) is torch.tensor and results[0].data_ptr() in torch.blocks
     assert (torch.library.host_waits(), live().events, live().blocks - len(torch.blocks)) == before
-    torch.release(x.data_ptr())
-    assert_array_equal(torch.library.read(results[0].data_ptr()), layer(X))
+    torch.release(x.address)
+    assert_array_equal(torch.read(results), layer(X))
 
 
 def test_scratch_and_constants_are_held_in_its_allocator_until_the_program_goes(torch):
-    function, x = torch.jit(layer), torch.filled(X)
+    function, x = torch.compile(layer), torch.filled(X)
     result = function(x)
-    assert sum(torch.blocks.values()) >= 4 * SIZE.value
+    assert sum(torch.blocks.values()) >= 4 * X.nbytes
     del function
     gc.collect()
-    assert set(torch.blocks) == {x.data_ptr(), result.data_ptr()}
-    assert_array_equal(torch.library.read(result.data_ptr()), layer(X))
+    assert set(torch.blocks) == {x.address, result[0].address}
+    assert_array_equal(torch.read(result), layer(X))
 
 
 def test_each_stream_has_one_context(torch):
@@ -134,18 +143,20 @@ def test_each_stream_has_one_context(torch):
 
 
 def test_running_out_of_memory_raises_its_own_exception(torch):
-    function, x = torch.jit(layer), torch.filled(X)
-    # The first call lacks memory for the constant, and the second for the result.
-    for _ in range(2):
-        torch.is_full = True
-        with pytest.raises(OutOfMemoryError):
-            function(x)
-        torch.is_full = False
-        assert_array_equal(torch.library.read(function(x).data_ptr()), layer(X))
+    function, x = torch.compile(layer), torch.filled(X)
+    result = torch.empty()
+    torch.empty = lambda *layout: result
+    torch.is_full = True
+    with pytest.raises(OutOfMemoryError):
+        torch.compile(layer)
+    with pytest.raises(OutOfMemoryError):
+        function(x)
+    torch.is_full = False
+    assert_array_equal(torch.read(function(x)), layer(X))
 
 
 def test_a_bad_index_is_raised_by_the_first_call_and_after_that_by_the_next(torch):
-    function = torch.jit(lambda i: fg.gather(X, i))
+    function = torch.compile(lambda i: fg.gather(X, i), "i32")
     indices = np.arange(X.size, dtype=np.int32), np.full(X.size, X.size, np.int32)
     good, bad = (torch.filled(values, element=(0, 32, 1)) for values in indices)
     with pytest.raises(IndexError):
@@ -154,20 +165,20 @@ def test_a_bad_index_is_raised_by_the_first_call_and_after_that_by_the_next(torc
     waits = torch.library.host_waits()
     result = function(bad)
     assert torch.library.host_waits() == waits
-    torch.library.read(result.data_ptr())
+    torch.read(result)
     with pytest.raises(IndexError):
         function(good)
-    assert_array_equal(torch.library.read(function(good).data_ptr()), X)
+    assert_array_equal(torch.read(function(good)), X)
 
 
 def test_a_call_inside_a_capture_raises_and_does_not_spoil_it(cudart):  # noqa: F811
     torch = Torch(cudart)
-    function, x, result = torch.jit(layer), torch.filled(X), torch.empty(X.shape)
-    function(x)
-    torch.empty = lambda *args, **keywords: result
-    with torch.library.capture(), pytest.raises(ValueError, match="being captured"):
-        function(x)
-    assert_array_equal(torch.library.read(function(x).data_ptr()), layer(X))
+    function, x, result = torch.compile(layer), torch.filled(X), torch.empty()
+    torch.empty = lambda *layout: result
+    for refused in ("allocate on", "queue the context's work on"):
+        with torch.library.capture(), pytest.raises(ValueError, match=refused):
+            function(x)
+        assert_array_equal(torch.read(function(x)), layer(X))
 
 
 def test_a_process_may_end_while_a_program_holds_memory(cudart):  # noqa: F811
@@ -175,7 +186,7 @@ def test_a_process_may_end_while_a_program_holds_memory(cudart):  # noqa: F811
         import ctypes, sys
         from test_torch_host import Torch, X, layer
         torch = Torch(ctypes.CDLL(sys.argv[1]))
-        function = torch.jit(layer)
+        function = torch.compile(layer)
         function(torch.filled(X))
     """
     path = os.pathsep.join([str(Path(fg.__file__).parents[1]), str(Path(__file__).parent)])

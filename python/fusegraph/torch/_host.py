@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import torch
 
 from .._context import Context
-from .._dtypes import LONG_NAMES
 
 DeviceOptions: TypeAlias = tuple[tuple[str, str], ...]
 
@@ -54,15 +53,9 @@ def _open_cpu(threads: int, options: dict[str, str]) -> Context:
 
 
 def _open_gpu(index: int, stream: int, options: dict[str, str]) -> Context:
-    device = torch.device("cuda", index)
-
-    def make_result(shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
-        result = torch.empty(shape, dtype=getattr(torch, LONG_NAMES[dtype]), device=device)
-        return result, result.data_ptr()
-
     context = Context(device_target=f"cuda:{index}", **options)
     allocate = functools.partial(torch.cuda.caching_allocator_alloc, device=index, stream=stream)
-    context._join_host(stream, allocate, torch.cuda.caching_allocator_delete, make_result)
+    context._join_host(stream, allocate, torch.cuda.caching_allocator_delete)
     return context
 
 

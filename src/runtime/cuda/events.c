@@ -208,7 +208,7 @@ void fgi_gpu_defer(Device *device, Release release) {
     Gpu *gpu = (Gpu *)device;
     Backlog *backlog = &gpu->backlog;
     Deferred entry = {.release = release,
-                      .own = release.ordered ? 0 : atomic_load(&gpu->own.queued),
+                      .own = atomic_load(&gpu->own.queued),
                       .foreign = atomic_load(&gpu->foreign.queued)};
     while (!is_due(gpu, &entry)) {
         pthread_mutex_lock(&backlog->lock);

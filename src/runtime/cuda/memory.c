@@ -23,7 +23,17 @@ static void outlast_other_streams(Gpu *gpu) {
     }
 }
 
+/* A block that is taken during a capture would belong to the host's graph. */
+static fg_status refuse_capture(const Gpu *gpu, fg_error **error) {
+    Visit visit;
+    FGI_TRY(fgi_gpu_enter(gpu, &visit, error));
+    const fg_status status = fgi_gpu_refuse_captured(gpu, (Stream){0}, "allocate on", error);
+    fgi_gpu_leave(gpu, visit);
+    return status;
+}
+
 static fg_status allocate_from_host(Gpu *gpu, size_t bytes, void **memory, fg_error **error) {
+    FGI_TRY(refuse_capture(gpu, error));
     const fg_allocator *allocator = &gpu->base.allocator;
     void *block = NULL;
     fg_error *cause = NULL;
