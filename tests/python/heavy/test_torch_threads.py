@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
+import fusegraph.torch
+
 X = torch.linspace(-1, 1, 1 << 20)
 OPTIONS = {"compile": "never"}
 
@@ -19,8 +21,10 @@ def formula(x):
 def two_threads():
     before = torch.get_num_threads()
     torch.set_num_threads(2)
+    fusegraph.torch.report(clear=True)
     yield
     torch.set_num_threads(before)
+    assert not fusegraph.torch.report().fallbacks
 
 
 def seconds_of_our_workers():
@@ -67,6 +71,6 @@ def test_a_forked_child_does_not_wait_for_the_parents_threads():
 
     child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     child.start()
-    child.join(30)
+    child.join(10)
     child.kill()
     assert child.exitcode == 0
