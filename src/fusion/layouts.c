@@ -9,7 +9,7 @@
  * channels last counts as the result of one. */
 #include "fusion/crosswise.h"
 #include "fusion/rewriter.h"
-#include "graph/shorthand.h"
+#include "graph/library/windows.h"
 
 typedef struct Order {
     int rank;
@@ -234,15 +234,7 @@ static Arranged through_op(const Chooser *chooser, const Node *node, const Arran
 }
 
 static bool is_input_with_channels_last(const Graph *graph, const Node *node) {
-    const int rank = node->shape.rank;
-    bool matches =
-        node->op == OP_TRANSPOSE && rank > 2 && fgi_operand(graph, node, 0)->op == OP_INPUT;
-    for (int axis = 0; matches && axis < rank; axis++) {
-        matches = fgi_transposed_axis(node, axis, rank) == (axis == 0   ? 0
-                                                            : axis == 1 ? rank - 1
-                                                                        : axis - 1);
-    }
-    return matches;
+    return fgi_brings_channels_first(node) && fgi_operand(graph, node, 0)->op == OP_INPUT;
 }
 
 static Arranged arrange(const Chooser *chooser, NodeId id) {

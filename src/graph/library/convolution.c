@@ -76,7 +76,7 @@ NodeId fgi_with_bias(Builder *b, const Node *node, const NodeId *x, NodeId resul
                                    : result;
 }
 
-/* The depth follows the weight's own order, so the weight is a plain matrix. */
+/* The depth follows the order of the weight's memory, so the weight is a plain matrix. */
 NodeId fgi_expand_conv(Builder *b, const Node *node, const NodeId *x) {
     const Window window = fgi_window_of(b->graph, node);
     const int64_t results = size_div(b, extent_of(b, x[1], 0), window.groups);
@@ -88,10 +88,12 @@ NodeId fgi_expand_conv(Builder *b, const Node *node, const NodeId *x) {
                                                       SHAPE(taps, window.groups, results));
         return fgi_with_bias(b, node, x, convolve_depthwise(b, x[0], by_tap, &window));
     }
-    const NodeId weights = reshape(b, x[1], SHAPE(window.groups, results, count_from(b, x[1], 1)));
-    return fgi_with_bias(
-        b, node, x,
-        fgi_convolve(b, x[0], transpose_matrices(b, weights), &window, window.channels_last));
+    const bool turned = !window.channels_last && fgi_brings_channels_first(&weight);
+    const NodeId weights = reshape(b, turned ? weight.operands[0] : x[1],
+                                   SHAPE(window.groups, results, count_from(b, x[1], 1)));
+    return fgi_with_bias(b, node, x,
+                         fgi_convolve(b, x[0], transpose_matrices(b, weights), &window,
+                                      window.channels_last || turned));
 }
 
 /* ---- The weight's gradient, as [groups, results of a group, taps, channels of a group] ---- */

@@ -110,6 +110,16 @@ NodeId fgi_channels_from_last(Builder *b, NodeId x, const Window *window) {
     return window->channels_last ? x : unary_with(b, OP_CHANNELS_FIRST, x, list_attribute(perm));
 }
 
+bool fgi_brings_channels_first(const Node *node) {
+    const int rank = node->shape.rank;
+    bool matches = node->op == OP_TRANSPOSE && rank > 2;
+    for (int axis = 0; matches && axis < rank; axis++) {
+        const int source = axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
+        matches = fgi_transposed_axis(node, axis, rank) == source;
+    }
+    return matches;
+}
+
 NodeId fgi_along_axis(Builder *b, NodeId values, int axis, int rank) {
     int64_t dims[FG_MAX_RANK] = {count_of(b, values)};
     for (int i = 1; i < rank - axis; i++) {

@@ -27,6 +27,8 @@ NodeId fgi_combine_taps(Builder *b, Taps taps, const Window *window);
 /* From the window's layout, and back to it. */
 NodeId fgi_channels_to_last(Builder *b, NodeId x, const Window *window);
 NodeId fgi_channels_from_last(Builder *b, NodeId x, const Window *window);
+/* Whether it is a transpose that only moves the last axis to the second place. */
+bool fgi_brings_channels_first(const Node *node);
 /* A list of one value for each channel, or a scalar, shaped to broadcast along that axis. */
 NodeId fgi_along_axis(Builder *b, NodeId values, int axis, int rank);
 
