@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims
 
 from .._table import aten, decomposition
 
@@ -39,3 +40,9 @@ def _each(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
 for _name, _function in _ITEMS.items():
     if hasattr(aten, f"_foreach_{_name}"):
         decomposition(getattr(aten, f"_foreach_{_name}"))(functools.partial(_each, _function))
+
+
+@decomposition(inductor_prims.fma)
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """Dynamo writes addcmul_ and its like with this."""
+    return a * b + c
