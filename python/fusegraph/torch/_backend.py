@@ -31,10 +31,15 @@ def _boxed(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def _metadata() -> Any:
+    """What aot_autograd knows of the graph that is being compiled, or None."""
+    tracing = torch._guards.TracingContext.try_get()
+    return tracing and tracing.fw_metadata
+
+
 def _weights(graph: Any) -> set[Node]:
     """The inputs that are a model's parameters and buffers, unless the graph updates them."""
-    tracing = torch._guards.TracingContext.try_get()
-    places = tracing.fw_metadata.static_input_indices if tracing and tracing.fw_metadata else ()
+    places = getattr(_metadata(), "static_input_indices", ())
     inputs = graph.find_nodes(op="placeholder")
     updated = {node.args[0] for node in graph.nodes if is_update(node)}
     found = {inputs[place] for place in places if place < len(inputs)} - updated
@@ -68,6 +73,8 @@ class _Compiler:
             assembly = Assembly(module, self._settings, visible, self._stored)
             if title == "forward":
                 self._stored = assembly.stored
+                # We write over no saved tensor, so `retain_graph` need never be refused.
+                (getattr(_metadata(), "bw_donated_idxs", None) or []).clear()
             return _boxed(assembly.compile(title, _weights(module.graph) if freezes else ()))
 
 

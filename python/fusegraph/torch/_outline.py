@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.utils._sympy.printers import PythonPrinter
 
 from ._lowering import Lowering
 from ._nodes import SYMBOLIC, Node, example, has_dense_strides, is_size
@@ -17,6 +17,14 @@ from ._schedule import is_update, tensor_obstacle
 
 def _draw_seed(device: Any) -> Any:
     return torch.randint(2**63 - 1, (), dtype=torch.int64, device=device)
+
+
+def _formula(symbols: Sequence[Any], expression: Any) -> Callable[..., Any]:
+    """An expression as a function of its symbols, in the Python that dynamo's guards use."""
+    text = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(expression)}"
+    function: Callable[..., Any] = eval(text, {**SYMPY_INTERP, "__name__": __name__})
+    function.__name__ = "formula"
+    return function
 
 
 def _with_strides(tensor: Any, strides: list[int]) -> Any:
@@ -42,7 +50,6 @@ class Outline:
     def __init__(self, module: Any, is_backward: bool) -> None:
         self._module = module
         self._graph = torch.fx.Graph()
-        self._tracer = torch.fx.proxy.GraphAppendingTracer(self._graph)
         self._is_backward = is_backward
         self._inputs = module.graph.find_nodes(op="placeholder")
         self._made = {node: self._graph.placeholder(node.name) for node in self._inputs}
@@ -64,15 +71,14 @@ class Outline:
         raise LookupError(f"no input of the graph gives the size {symbol}")
 
     def _evaluate(self, expression: Any) -> Any:
-        for symbol in expression.free_symbols - self._sizes.keys():
-            self._sizes[symbol] = self._symbol(symbol)
-        if expression not in self._sizes:
-            proxies = {
-                symbol: torch.fx.Proxy(self._sizes[symbol], self._tracer)
-                for symbol in expression.free_symbols
-            }
-            made = sympy_interp(PythonReferenceAnalysis, proxies, expression)
-            self._sizes[expression] = made.node if isinstance(made, torch.fx.Proxy) else made
+        if expression.is_Integer:
+            return int(expression)
+        if expression not in self._sizes and expression.is_Symbol:
+            self._sizes[expression] = self._symbol(expression)
+        elif expression not in self._sizes:
+            symbols = sorted(expression.free_symbols, key=str)
+            args = tuple(map(self._evaluate, symbols))
+            self._sizes[expression] = self._graph.call_function(_formula(symbols, expression), args)
         return self._sizes[expression]
 
     def _number(self, number: Any) -> Any:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import weakref
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -16,7 +15,7 @@ from .._context import Context
 from .._errors import UnsupportedError
 from ._host import context_for
 from ._lowering import Lowering
-from ._nodes import Node, example, is_pick, stored_like
+from ._nodes import Node, example, is_pick, memory_order, stored_like
 from ._options import Settings
 from ._report import record
 from ._schedule import Schedule, is_update
@@ -25,6 +24,8 @@ from ._schedule import Schedule, is_update
 _REFUSALS = (BufferError, OverflowError, TypeError, UnsupportedError, ValueError)
 # A weight that has changed so often is no longer frozen.
 _MOST_CHANGES = 2
+
+_Runners: TypeAlias = dict[Context, _core.Runner | None]  # None where the part did not compile
 
 
 def _runner(lowering: Lowering, settings: Settings) -> _core.Runner:
@@ -69,7 +70,7 @@ class _Freezer:
 class _Weights:
     def __init__(self, places: Mapping[Node, int], references: list[Any]) -> None:
         self.places = dict(places)  # of those that are still frozen
-        self.runners: dict[Context, _core.Runner] = {}
+        self.runners: _Runners = {}
         self._references = references
         self._versions: list[int] = []
         self._changes: Counter[Node] = Counter()
@@ -107,41 +108,48 @@ class CompiledPart:
         self._expressions = list(lowering.sizes.named.values())
         self._orders = {node: port.order for node, port in lowering.outputs.items()}
         self._refusals: set[type] = set()
-        self._runners: dict[Context, _core.Runner] = {}
+        self._runners: _Runners = {}
         places = {node: i for i, node in enumerate(self._inputs) if node in weights}
         self._freezer = _Freezer(places) if places else None
         if not places:
-            # A refusal comes again in the first call, which reports it.
-            with contextlib.suppress(*_REFUSALS):
-                self._runners[lowering.context] = _runner(lowering, settings)
+            self._runners[lowering.context] = self._compile(lowering)
 
     def __call__(self, *args: Any) -> Sequence[Any]:
         context = context_for(self._part.device, self._settings.device_options)
         weights = self._freezer.find(args) if self._freezer else None
         runners = weights.runners if weights else self._runners
+        if context not in runners:
+            frozen = {node: args[at] for node, at in weights.places.items()} if weights else {}
+            runners[context] = self._compile(Lowering(self._schedule, self._part, context, frozen))
         try:
-            if context not in runners:
-                frozen = {node: args[at] for node, at in weights.places.items()} if weights else {}
-                runners[context] = self._compile(context, frozen)
-            return runners[context](*args)
+            if runner := runners[context]:
+                return runner(*args)
         except _REFUSALS as error:
             self._note(error)
         return self._run_in_pytorch(args)
 
-    def _compile(self, context: Context, frozen: Mapping[Node, Any]) -> _core.Runner:
-        lowering = Lowering(self._schedule, self._part, context, frozen)
-        for reason in lowering.failures.values():
-            raise UnsupportedError(reason)
-        return _runner(lowering, self._settings)
+    def _compile(self, lowering: Lowering) -> _core.Runner | None:
+        try:
+            if lowering.failures:
+                raise UnsupportedError(next(iter(lowering.failures.values())))
+            return _runner(lowering, self._settings)
+        except _REFUSALS as error:
+            self._note(error)
+            return None
 
     def _note(self, error: Exception) -> None:
         if type(error) not in self._refusals:
             self._refusals.add(type(error))
             ops = (node for node in self._part.nodes if not is_pick(node))
-            record("a call", 0, 0, 0, dict.fromkeys(ops, f"its program refused a call: {error}"))
+            record("a refusal", 0, 0, 0, dict.fromkeys(ops, f"its program was refused: {error}"))
 
     def _run_in_pytorch(self, args: Sequence[Any]) -> list[Any]:
         values = dict(zip(self._inputs, args, strict=False))
+        for node, given in values.items():
+            # A view needs the strides that were promised, and we may have chosen others.
+            order = memory_order(example(node)) if node and torch.is_tensor(given) else None
+            if order and order != self._schedule.order_of(node):
+                values[node] = stored_like(given, order)
         sizes = dict(zip(self._expressions, args[len(self._inputs) :], strict=True))
 
         def value(node: Node) -> Any:

@@ -80,7 +80,8 @@ def record(title: str, graphs: int, programs: int, ops: int, reasons: Mapping[An
     """Adds to the report, and logs. `reasons` has a text for each node that runs in PyTorch."""
     with _lock:
         _total.add(graphs, programs, ops, reasons)
-    level = logging.INFO if reasons else logging.DEBUG
+    # Without a new graph, it is news of a program that could not run.
+    level = logging.WARNING if not graphs else logging.INFO if reasons else logging.DEBUG
     if _log.isEnabledFor(level):
         alone = _Tally()
         alone.add(graphs, programs, ops, reasons)
