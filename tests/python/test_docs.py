@@ -20,8 +20,9 @@ def samples(page, language):
 
 
 def pages_with(language):
-    # Those of the ONNX page need a model, and are among the ONNX tests.
-    pages = [page for page in PAGES if samples(page, language) and page.name != "onnx.md"]
+    # These need a model or PyTorch, and are run among the ONNX tests and the heavy ones.
+    elsewhere = ("onnx.md", "torch.md")
+    pages = [page for page in PAGES if samples(page, language) and page.name not in elsewhere]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 

@@ -14,7 +14,7 @@ import pytest
 import fusegraph as fg
 
 HERE = Path(__file__).parent
-MODULES = ["fusegraph", "fusegraph.onnx"]
+MODULES = ["fusegraph", "fusegraph.onnx", "fusegraph.torch"]
 # Only the library makes the objects of other classes, so their constructors are private.
 CONSTRUCTED = (fg.Context, fg.Tensor, fg.Parameter, fg.Frozen, fg.custom_vjp)
 BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -101,16 +101,16 @@ def describe(module):
 
 @pytest.fixture(scope="module", params=MODULES)
 def module(request):
-    if request.param == "fusegraph.onnx":
-        pytest.importorskip("onnx")
+    if needed := request.param.partition(".")[2]:
+        pytest.importorskip(needed)
     return importlib.import_module(request.param)
 
 
 @pytest.fixture(scope="module")
 def record(module):
     rows = re.findall(r"^(fusegraph[^(\n]*)(.*)$", (HERE / "released_api.txt").read_text(), re.M)
-    is_onnx = module is not fg
-    return {path: text for path, text in rows if path.startswith("fusegraph.onnx.") == is_onnx}
+    homes = {path: [m for m in MODULES if path.startswith(f"{m}.")][-1] for path, _ in rows}
+    return {path: text for path, text in rows if homes[path] == module.__name__}
 
 
 def test_every_recorded_name_is_there_and_every_recorded_call_binds(module, record):
