@@ -1,6 +1,6 @@
-"""The back end's contexts on a GPU, with a stand-in for the few functions of PyTorch that they call.
+"""The back end's contexts on a GPU, with a stand-in for the functions of PyTorch that they call.
 
-Like PyTorch's, the stand-in's allocator reuses a block at once on the stream that it was made for.
+Its allocator scribbles on a block that comes back, as PyTorch may reuse one at once on its stream.
 """
 
 import ctypes as c
