@@ -24,6 +24,20 @@ inner_kernels = static_library(
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )
+handler_objects = []
+foreach set, arguments : instruction_sets
+  foreach width : ['1', '2', '4', '8']
+    name = '@0@_handlers_@1@'.format(set, width)
+    handler_objects += static_library(
+      name,
+      handler_source,
+      c_args: handler_arguments + arguments + ['-DLANE_BYTES=' + width, '-DHANDLERS=fgi_' + name],
+      include_directories: private_include,
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    ).extract_all_objects(recursive: true)
+  endforeach
+endforeach
 library_settings = {
   'c_args': cuda_definitions + feature_arguments,
   'include_directories': [public_include, private_include],

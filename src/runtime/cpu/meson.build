@@ -37,17 +37,4 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 handler_arguments = ['-O2', '-g0', '-fno-math-errno', '-fno-tree-vectorize', '-fwrapv']
 handler_arguments += ['-fno-strict-aliasing', '-Wno-psabi', '-fno-asynchronous-unwind-tables']
-handler_objects = []
-foreach set, arguments : instruction_sets
-  foreach width : ['1', '2', '4', '8']
-    name = '@0@_handlers_@1@'.format(set, width)
-    handler_objects += static_library(
-      name,
-      'interpreter/handlers.c',
-      c_args: handler_arguments + arguments + ['-DLANE_BYTES=' + width, '-DHANDLERS=fgi_' + name],
-      include_directories: include_directories('../..'),
-      gnu_symbol_visibility: 'hidden',
-      pic: true,
-    ).extract_all_objects(recursive: true)
-  endforeach
-endforeach
+handler_source = files('interpreter/handlers.c')
