@@ -67,8 +67,9 @@ def is_size(node: Node) -> bool:
         return False
     if is_aten(node):
         return node.target.__name__.startswith("sym_") and not follows_data(given)
-    is_arithmetic = not is_pick(node) and not isinstance(node.target, torch._ops.OperatorBase)
-    return is_arithmetic and not follows_data(given)
+    if is_pick(node):
+        return isinstance(given, SYMBOLIC) and not follows_data(given)
+    return not isinstance(node.target, torch._ops.OperatorBase) and not follows_data(given)
 
 
 def hint(size: Any) -> int:

@@ -85,6 +85,8 @@ def obstacle(node: Node) -> str | None:
     operands = [result for operand in node.all_input_nodes for result in results_of(operand)]
     if not any(isinstance(result, torch.Tensor) for result in results_of(node)):
         return "it gives no tensor"
+    if not all(isinstance(result, torch.Tensor | torch.SymInt) for result in results):
+        return "one of its results is no tensor"
     if node.kwargs.get("pin_memory") or node.kwargs.get("generator") is not None:
         return "it has pinned memory or a generator of its own"
     device = device_of(node)
@@ -167,19 +169,23 @@ class Schedule:
         """For each node, those that may not come after it."""
         needs: dict[Node, list[Node]] = {}
         readers: dict[Node, list[Node]] = defaultdict(list)
+        updates: dict[Node, Node] = {}
         last_effect: list[Node] = []
         barrier: list[Node] = []
         for node in self._nodes:
             earlier = [*map(self.source, node.all_input_nodes), *(() if is_pick(node) else barrier)]
+            bases = [*map(base_of, node.all_input_nodes)]
+            earlier += [updates[base] for base in bases if base in updates]
             if is_update(node):
-                earlier += readers[base_of(node.args[0])]
+                earlier += readers[bases[0]]
+                updates[bases[0]] = node
             elif not self.is_ours(node) and is_aten(node) and node.target._schema.is_mutable:
                 earlier, barrier = list(needs), [node]
             if not self.is_ours(node) and not is_update(node) and _has_effect(node):
                 earlier, last_effect = earlier + last_effect, [node]
             needs[node] = [other for other in earlier if other in needs]
-            for operand in node.all_input_nodes:
-                readers[base_of(operand)].append(node)
+            for base in bases:
+                readers[base].append(node)
         return needs
 
     def _place_early(self) -> None:
