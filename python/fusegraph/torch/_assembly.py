@@ -16,7 +16,7 @@ from ._options import Settings
 from ._outline import Outline
 from ._parts import CompiledPart
 from ._report import record
-from ._schedule import Part, Schedule, obstacle
+from ._schedule import Part, Schedule, blocked_updates, obstacle
 from ._table import Declined, aten
 
 
@@ -58,6 +58,7 @@ class Assembly:
         calls = (n for n in module.graph.nodes if n.op == "call_function" and not is_pick(n))
         self._reasons = {node: reason for node in calls if (reason := obstacle(node))}
         while True:
+            self._reasons |= blocked_updates(self._reasons)
             self._schedule = Schedule(module.graph, self._reasons, visible, stored)
             self._lowerings: dict[Part, Lowering] = {}
             if not (failures := self._lower()):

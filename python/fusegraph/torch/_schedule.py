@@ -101,6 +101,14 @@ def obstacle(node: Node) -> str | None:
     return _update_obstacle(node) if is_update(node) else None
 
 
+def blocked_updates(reasons: Mapping[Node, str]) -> dict[Node, str]:
+    """A view that PyTorch makes is an input of its own, and a program may write to no input."""
+    bases = [base_of(node) for node in reasons if is_view(node)]
+    updates = (user for base in bases for user in base.users if is_update(user))
+    blocked = (node for node in updates if node.args[0] in bases and node not in reasons)
+    return dict.fromkeys(blocked, "PyTorch makes a view of the tensor that it writes")
+
+
 @dataclass(eq=False)
 class Part:
     """The nodes of one program, in order."""

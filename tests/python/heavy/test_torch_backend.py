@@ -229,7 +229,7 @@ def test_a_lazily_negated_gradient_is_not_misread():
 @pytest.mark.parametrize("layout", ["dense", "channels_last", "gaps", "empty"])
 def test_an_input_is_updated_after_all_its_reads(layout):
     def function(x, y):
-        before = turn(x * 2) + x
+        before = torch.complex(turn(x * 2) + 1, x).abs().contiguous()
         x.mul_(3).add_(y)
         return before, x, x[1], x.sum()
 
@@ -260,6 +260,15 @@ def test_inputs_that_interleave_are_updated_by_pytorch():
     assert ours(whole[1], whole[::2]).tolist() == [6] * 4
     assert whole[:, 0].tolist() == [1, 3, 1]
     assert "overlap" in fallbacks()["aten.copy_.default"]
+
+
+def test_an_input_that_pytorch_views_is_updated_by_pytorch(monkeypatch):
+    def function(x):
+        return x.add_(x[0].exp()) * 2
+
+    monkeypatch.delitem(_table.ROWS, torch.ops.aten.select.int)
+    agree(function, compiled(function), torch.randn(3, 4))
+    assert list(fallbacks()) == ["aten.select.int", "aten.copy_.default"]
 
 
 def test_a_cache_is_filled_in_place():
