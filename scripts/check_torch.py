@@ -115,6 +115,17 @@ def a_gpu_that_is_not_the_current_one_is_used(pair: Pair) -> None:
     assert torch.cuda.current_device() == 0
 
 
+def a_bad_index_fails_the_next_wait(pair: Pair) -> None:
+    """It leaves the GPU unusable in this process, so it goes last."""
+    try:
+        pair.compiled(pair.tokens + CLASSES)
+        torch.cuda.synchronize()
+    except (IndexError, RuntimeError) as error:
+        assert isinstance(error, IndexError) or "assert" in str(error), error
+    else:
+        raise AssertionError("nothing was raised")
+
+
 def main(device: str) -> int:
     checks = [a_step_agrees_with_eager_mode]
     if device != "cpu":
@@ -127,6 +138,7 @@ def main(device: str) -> int:
         checks += [a_lack_of_memory_is_pytorchs_error]
         if torch.cuda.device_count() > 1:
             checks += [a_gpu_that_is_not_the_current_one_is_used]
+        checks += [a_bad_index_fails_the_next_wait]
     pair = Pair(device)
     failures = 0
     for check in checks:

@@ -44,6 +44,12 @@ FG_API fg_status fg_context_set_allocator(fg_context *context, const fg_allocato
 /* Fails as fg_program_wait does if a run is already known to have met an index out of range.
  * Otherwise it succeeds without waiting, and says nothing of the runs that are still queued. */
 FG_API fg_status fg_program_poll(fg_program *program, fg_error **error);
+/* Whether the runs so far can have met an index out of range. */
+FG_API bool fg_program_checks_indices(const fg_program *program);
+/* For a host that stops on the device when an index is bad. This polls, and then queues a write to
+ * `flag` that is not 0 if one of the runs so far has met an index out of range that no call has
+ * reported. The program must check indices, and `flag` be one i64 in its device's memory. */
+FG_API fg_status fg_program_copy_index_flag(fg_program *program, fg_tensor *flag, fg_error **error);
 
 #ifdef __cplusplus
 }

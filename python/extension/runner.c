@@ -91,9 +91,9 @@ static int bind_memory(const Runner *self, Slot *slot, void *data) {
     Placement *at = &slot->placement;
     at->data = data;
     fg_error *error = NULL;
-    fg_tensor *tensor =
-        fg_tensor_wrap_strided(context->handle, slot->dtype, slot->rank, at->shape, at->strides, data,
-                               context->ordinal < 0 ? FG_MEMORY_HOST : FG_MEMORY_DEVICE, &error);
+    fg_tensor *tensor = fg_tensor_wrap_strided(
+        context->handle, slot->dtype, slot->rank, at->shape, at->strides, data,
+        context->ordinal < 0 ? FG_MEMORY_HOST : FG_MEMORY_DEVICE, &error);
     slot->is_bound = bind(self, slot, tensor, error) == 0;
     return slot->is_bound ? 0 : -1;
 }
@@ -217,7 +217,8 @@ static PyObject *bind_result(const Runner *self, Slot *slot) {
     }
     PyObject *array = PyObject_Call(slot->make, slot->arguments, NULL);
     DlTensor view;
-    if (array && (view_array(self, slot, array, &view) < 0 || bind_memory(self, slot, view.data) < 0)) {
+    if (array &&
+        (view_array(self, slot, array, &view) < 0 || bind_memory(self, slot, view.data) < 0)) {
         Py_CLEAR(array);
     }
     return array;
@@ -270,6 +271,34 @@ static PyObject *runner_call(Runner *self, PyObject *args, PyObject *keywords) {
     return results;
 }
 
+/* copy_index_flag(array), for an i64 of rank 0. */
+static PyObject *runner_copy_index_flag(Runner *self, PyObject *array) {
+    Program *program = self->program;
+    DlTensor view;
+    if (view_array(self, &(Slot){.name = "flag", .dtype = FG_I64}, array, &view) < 0 ||
+        guard_acquire(&program->guard) < 0) {
+        return NULL;
+    }
+    fg_error *error = NULL;
+    const fg_memory memory = view.device_type == DL_CPU ? FG_MEMORY_HOST : FG_MEMORY_DEVICE;
+    fg_tensor *flag =
+        fg_tensor_wrap(program->context->handle, FG_I64, 0, NULL, view.data, memory, &error);
+    fg_program_copy_index_flag(program->handle, flag, &error);
+    fg_tensor_free(flag);
+    guard_release(&program->guard);
+    return none_unless(error);
+}
+
+static PyObject *runner_checks_indices(Runner *self, PyObject *unused) {
+    (void)unused;
+    if (guard_acquire(&self->program->guard) < 0) {
+        return NULL;
+    }
+    const bool checks = fg_program_checks_indices(self->program->handle);
+    guard_release(&self->program->guard);
+    return PyBool_FromLong(checks);
+}
+
 /* ---- Its life ---- */
 
 /* Each row is (name, type, order), and an output's ends with its `make`. */
@@ -303,9 +332,8 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     PyObject *capsule = NULL;
     PyObject *inputs = NULL;
     PyObject *outputs = NULL;
-    if (PyArg_ParseTuple(args, "O!OO!O!O!", &program_type, &self->program, &capsule,
-                         &PyTuple_Type, &inputs, &PyTuple_Type, &self->dims, &PyTuple_Type,
-                         &outputs)) {
+    if (PyArg_ParseTuple(args, "O!OO!O!O!", &program_type, &self->program, &capsule, &PyTuple_Type,
+                         &inputs, &PyTuple_Type, &self->dims, &PyTuple_Type, &outputs)) {
         self->table = exchange_table(capsule);
         self->inputs = read_slots(inputs, &self->input_count);
         self->outputs = read_slots(outputs, &self->output_count);
@@ -334,6 +362,12 @@ static void runner_dealloc(Runner *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
+static PyMethodDef runner_methods[] = {
+    {"checks_indices", METHOD(runner_checks_indices), METH_NOARGS, NULL},
+    {"copy_index_flag", METHOD(runner_copy_index_flag), METH_O, NULL},
+    {0},
+};
+
 PyTypeObject runner_type = {
     TYPE_HEAD,
     .tp_name = "fusegraph._core.Runner",
@@ -342,4 +376,5 @@ PyTypeObject runner_type = {
     .tp_new = runner_new,
     .tp_call = (ternaryfunc)runner_call,
     .tp_dealloc = (destructor)runner_dealloc,
+    .tp_methods = runner_methods,
 };

@@ -40,3 +40,22 @@ fg_status fg_program_poll(fg_program *program, fg_error **error) {
     FGI_TRY(fgi_require(program, __func__, "program", error));
     return fgi_program_has_met_bad_index(program) ? fg_program_wait(program, error) : FG_OK;
 }
+
+bool fg_program_checks_indices(const fg_program *program) {
+    return program && fgi_program_checks_indices(program);
+}
+
+fg_status fg_program_copy_index_flag(fg_program *program, fg_tensor *flag, fg_error **error) {
+    FGI_TRY(fgi_require(program, __func__, "program", error));
+    FGI_TRY(fgi_require(flag, __func__, "flag", error));
+    if (!fgi_program_checks_indices(program)) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT, "%s: no run has checked an index", __func__);
+    }
+    if (flag->context != fgi_program_context(program) || flag->dtype != FG_I64 ||
+        flag->bytes != sizeof(int64_t) || flag->staged || flag->frozen) {
+        return fgi_fail(error, FG_ERROR_ARGUMENT,
+                        "%s: the flag must be one writable i64 on the program's device", __func__);
+    }
+    FGI_TRY(fg_program_poll(program, error));
+    return fgi_program_copy_index_flag(program, flag, error);
+}

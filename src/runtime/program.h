@@ -67,6 +67,9 @@ fg_status fgi_program_set_stream(fg_program *program, Stream stream, fg_error **
 fg_status fgi_program_wait(fg_program *program, fg_error **error);
 /* Whether a wait is already sure to report a bad index of the program's own. */
 bool fgi_program_has_met_bad_index(const fg_program *program);
+bool fgi_program_checks_indices(const fg_program *program);
+/* Queues a copy of the first word of its flag. */
+fg_status fgi_program_copy_index_flag(fg_program *program, fg_tensor *to, fg_error **error);
 /* The mean time of a run, or of each step on its own, of a program that is ready. The steps work on
  * copies of the parameters that they assign. */
 fg_status fgi_program_time(fg_program *program, int runs, double *microseconds, fg_error **error);

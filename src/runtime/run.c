@@ -126,6 +126,16 @@ bool fgi_program_has_met_bad_index(const fg_program *program) {
     return program->fault && fgi_fault_is_raised(program->fault);
 }
 
+bool fgi_program_checks_indices(const fg_program *program) {
+    return program->fault != NULL;
+}
+
+fg_status fgi_program_copy_index_flag(fg_program *program, fg_tensor *to, fg_error **error) {
+    Device *device = fgi_context_device(program->shared->context);
+    return device->ops->copy(device, program->stream, to->data, program->fault->on_device,
+                             to->bytes, error);
+}
+
 /* ---- Whole runs ---- */
 
 /* The lock that this thread holds for reading. A host's parallel-for may start one run inside

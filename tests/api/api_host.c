@@ -294,6 +294,15 @@ static void polling_reports_a_bad_index_once_it_has_been_met(void **state) {
     assert_int_equal(device_is("cuda") ? host.cuda.wait(host.stream) : 0, 0);
     REFUSED(fg_program_poll(program, &failure), FG_ERROR_INDEX, "gather|extent 2");
     MUST(fg_program_poll(program, &failure));
+
+    int64_t word = 1;
+    fg_tensor *flag = own_tensor(MUST(fg_tensor_create(context, FG_I64, DIMS(1), &word, &failure)));
+    assert_true(fg_program_checks_indices(program) && !fg_program_checks_indices(NULL));
+    REFUSED(fg_program_copy_index_flag(program, i, &failure), FG_ERROR_ARGUMENT,
+            "one writable i64");
+    MUST(fg_program_copy_index_flag(program, flag, &failure));
+    MUST(fg_tensor_read(flag, &word, sizeof word, &failure));
+    assert_int_equal(word, 0);
     close_host(context);
 }
 

@@ -171,6 +171,30 @@ def test_a_bad_index_is_raised_by_the_first_call_and_after_that_by_the_next(torc
     assert_array_equal(torch.read(function(good)), X)
 
 
+def test_a_bad_index_fails_an_assertion_on_the_stream(torch):
+    function = torch.compile(lambda i: fg.gather(X, i), "i32")
+    indices = np.arange(X.size, dtype=np.int32), np.full(X.size, X.size, np.int32)
+    good, bad = (torch.filled(values, element=(0, 32, 1)) for values in indices)
+    flags = [
+        torch.filled(np.full_like(X, 7), shape=(), strides=None, element=(0, 64, 1))
+        for _ in range(2)
+    ]
+    plain, asserted = torch.compile(layer), []
+    plain(torch.filled(X))
+    function(good)
+    torch.int64, torch.logical_not = "int64", lambda flag: flag
+    torch._assert_async = lambda flag, _: asserted.append(flag)
+    waits = torch.library.host_waits()
+    for given, flag in zip((good, bad), flags, strict=True):
+        function(given)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(torch, "empty", lambda *_, flag=flag, **__: flag)
+            torch.host.assert_indices(function, GPU)
+            torch.host.assert_indices(plain, GPU)
+    assert torch.library.host_waits() == waits
+    assert [torch.read([flag]).view(np.uint8)[:8].any() for flag in asserted] == [False, True]
+
+
 def test_a_call_inside_a_capture_raises_and_does_not_spoil_it(cudart):  # noqa: F811
     torch = Torch(cudart)
     function, x, result = torch.compile(layer), torch.filled(X), torch.empty()

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from .. import _core
 from .._context import Context
 
 DeviceOptions: TypeAlias = tuple[tuple[str, str], ...]
@@ -76,3 +77,11 @@ def context_for(device: Any, options: DeviceOptions = ()) -> Context:
     given = dict(options)
     context = _open_cpu(place, given) if index is None else _open_gpu(index, place, given)
     return _contexts.setdefault(key, context)
+
+
+def assert_indices(runner: _core.Runner, device: Any) -> None:
+    """Has a GPU stop if the latest run met a bad index, as it does for PyTorch's own ops."""
+    if runner.checks_indices():
+        flag = torch.empty((), dtype=torch.int64, device=device)
+        runner.copy_index_flag(flag)
+        torch._assert_async(torch.logical_not(flag), "fusegraph: an index is out of range")

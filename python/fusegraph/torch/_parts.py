@@ -13,7 +13,7 @@ import torch
 from .. import _core
 from .._context import Context
 from .._errors import UnsupportedError
-from ._host import context_for
+from ._host import assert_indices, context_for
 from ._lowering import Lowering
 from ._nodes import Node, example, is_pick, memory_order, stored_like
 from ._options import Settings
@@ -104,6 +104,7 @@ class CompiledPart:
         self._schedule = schedule
         self._part = lowering.part
         self._settings = settings
+        self._is_queued = lowering.part.device.type != "cpu"
         self._inputs = list(lowering.inputs)
         self._expressions = list(lowering.sizes.named.values())
         self._orders = {node: port.order for node, port in lowering.outputs.items()}
@@ -121,12 +122,16 @@ class CompiledPart:
         if context not in runners:
             frozen = {node: args[at] for node, at in weights.places.items()} if weights else {}
             runners[context] = self._compile(Lowering(self._schedule, self._part, context, frozen))
+        if (runner := runners[context]) is None:
+            return self._run_in_pytorch(args)
         try:
-            if runner := runners[context]:
-                return runner(*args)
+            results = runner(*args)
         except _REFUSALS as error:
             self._note(error)
-        return self._run_in_pytorch(args)
+            return self._run_in_pytorch(args)
+        if self._is_queued:
+            assert_indices(runner, self._part.device)
+        return results
 
     def _compile(self, lowering: Lowering) -> _core.Runner | None:
         try:

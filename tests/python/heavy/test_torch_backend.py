@@ -376,7 +376,7 @@ def test_autocast():
     assert outcomes[0][0].dtype == torch.bfloat16 and not fallbacks()
 
 
-def test_an_index_out_of_range_raises_and_changes_nothing():
+def test_an_index_out_of_range_raises_and_changes_nothing(monkeypatch):
     def function(count, table, indices):
         return count.add_(table[indices].sum()) * 1
 
@@ -384,6 +384,12 @@ def test_an_index_out_of_range_raises_and_changes_nothing():
     with pytest.raises(IndexError):
         ours(count, torch.ones(3), torch.tensor([1, 3]))
     assert ours(count, torch.ones(3), torch.tensor([1, -1])) == count == 2
+    # A GPU's assertion, with PyTorch's real ops.
+    runners, real = [], _parts._runner
+    monkeypatch.setattr(_parts, "_runner", lambda *args: runners.append(real(*args)) or runners[0])
+    compiled(lambda x, indices: x[indices])(torch.ones(3), torch.tensor([1]))
+    assert runners[0].checks_indices()
+    _parts.assert_indices(runners[0], torch.device("cpu"))
 
 
 def test_the_seed_comes_from_pytorchs_generator():
