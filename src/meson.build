@@ -15,11 +15,20 @@ foreach folder : folders
 endforeach
 
 private_include = include_directories('.')
-# The inner kernels of products rest on unrolling, so even a debug build optimises them.
+# Kernels rest on unrolling, so even a debug build optimises them. A sanitizer's checks of each pointer
+# would then take minutes to compile, so those are left to ASan, which calls its own out of line.
+kernel_arguments = ['-O2', '-g0']
+if get_option('b_sanitize').contains('undefined')
+  kernel_arguments += cc.get_supported_arguments(
+    '-fno-sanitize=null,alignment,object-size,pointer-overflow,bounds',
+    '-fno-sanitize-address-use-after-scope',
+    '--param=asan-instrumentation-with-call-threshold=0',
+  )
+endif
 inner_kernels = static_library(
   'inner_kernels',
   inner_kernel_sources,
-  c_args: ['-O2', '-g0'],
+  c_args: kernel_arguments,
   include_directories: private_include,
   gnu_symbol_visibility: 'hidden',
   pic: true,
@@ -31,7 +40,7 @@ foreach set, arguments : instruction_sets
     handler_objects += static_library(
       name,
       handler_source,
-      c_args: handler_arguments + arguments + ['-DLANE_BYTES=' + width, '-DHANDLERS=fgi_' + name],
+      c_args: [kernel_arguments, handler_arguments, arguments, '-DLANE_BYTES=' + width, '-DHANDLERS=fgi_' + name],
       include_directories: private_include,
       gnu_symbol_visibility: 'hidden',
       pic: true,

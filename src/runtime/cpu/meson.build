@@ -35,6 +35,6 @@ if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {'avx2': avx2 + ['-DVECTOR_BYTES=32']}
   instruction_sets += {'avx512': avx2 + avx512 + ['-DVECTOR_BYTES=64']}
 endif
-handler_arguments = ['-O2', '-g0', '-fno-math-errno', '-fno-tree-vectorize', '-fwrapv']
+handler_arguments = ['-fno-math-errno', '-fno-tree-vectorize', '-fwrapv']
 handler_arguments += ['-fno-strict-aliasing', '-Wno-psabi', '-fno-asynchronous-unwind-tables']
 handler_source = files('interpreter/handlers.c')
