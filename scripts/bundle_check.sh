@@ -12,6 +12,7 @@ usage: check [--logs FOLDER] [--limit SECONDS] [--device NAME] [STEP...]
 The steps are tests, sanitizer, products, bench and peers. With none named, all run.
 The step python is the part of tests that checks the Python package and the PyTorch back end.
 The step resnet takes up to 10 minutes more, and runs only if it is named.
+So does the step models, which times torch.compile beside Inductor, and takes up to an hour.
 TEXT
 }
 
@@ -25,7 +26,7 @@ while [[ $# -gt 0 ]]; do
     --logs) logs=${2:?--logs needs a folder} && shift ;;
     --limit) limit=${2:?--limit needs a number of seconds} && shift ;;
     --device) device=${2:?--device needs a name} && shift ;;
-    tests | python | sanitizer | products | bench | peers | resnet) steps+=("$1") ;;
+    tests | python | sanitizer | products | bench | peers | resnet | models) steps+=("$1") ;;
     -h | --help) usage && exit ;;
     *) usage >&2 && exit 2 ;;
   esac
@@ -178,6 +179,10 @@ step_products() {
 
 step_resnet() {
   attempt_peers resnet 600 --suite resnet --keep-caches "$scratch/resnet"
+}
+
+step_models() {
+  attempt_peers models 3600 --suite torch
 }
 
 step_peers() {

@@ -107,6 +107,23 @@ def test_products_sums_and_look_ups_read_views(place):
         assert any(op in step.ops for op in ("matmul", "reduce_sum", "gather")), step
 
 
+def test_convolutions_keep_the_channels_of_their_inputs_last(on_cpu):
+    def gradients(x, weight, dy):
+        through = fg.vjp(lambda x, w: fg.conv(fg.max_pool(x, 2), w, padding=1), x, weight)[1]
+        return through(dy)[0].transpose(0, 2, 3, 1), fg.conv(x, weight).transpose(0, 2, 3, 1)
+
+    generator = np.random.default_rng(5)
+    shapes = (2, 32, 32, 32), (16, 3, 3, 32), (2, 16, 16, 16)
+    views = [np.float32(generator.integers(-9, 9, each)).transpose(0, 3, 1, 2) for each in shapes]
+    function = fg.jit(gradients, compile="never")
+    for got, want in zip(
+        function(*views), function(*map(np.ascontiguousarray, views)), strict=True
+    ):
+        assert_array_equal(got, want)
+    steps = function.compile(*views).profile(1, x=views[0], weight=views[1], dy=views[2]).steps
+    assert "tiled" not in [step.schedule for step in steps]
+
+
 def test_an_array_that_could_not_be_copied_is_read(on_cpu):
     huge = np.broadcast_to(np.arange(4, dtype=np.float32), (1 << 40, 4))
     assert_array_equal(fg.jit(lambda x: x[-1])(huge), [0, 1, 2, 3])
