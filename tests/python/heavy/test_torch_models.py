@@ -70,7 +70,7 @@ def test_frozen_inference(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_one_compile_trains_at_any_batch_and_length(name):
     changes, *all_sizes = MODELS[name]
-    model = build(name, **changes).train()
+    model = build(name, **changes).train().to(memory_format=torch.channels_last)
     ours, compiled = compiled_and_eager(model)
 
     def call(**inputs):

@@ -55,7 +55,7 @@ def _dropped(
 def _named(target: Any, args: Any, keywords: Any) -> dict[str, Any]:
     """The arguments of any of the forms, under the same names."""
     declared = target._schema.arguments
-    given = {each.name: each.default_value for each in declared} | keywords
+    given: dict[str, Any] = {each.name: each.default_value for each in declared} | keywords
     given |= {each.name: value for each, value in zip(declared, args, strict=False)}
     return given | {"mask": given.get("attn_mask", given.get("attn_bias"))}
 

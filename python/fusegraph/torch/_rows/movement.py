@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import torch
@@ -218,35 +219,43 @@ def _memory(op: Op, x: Any, size: Any, stride: Any, offset: Any) -> tuple[Any, A
     return flat, sum(steps, typed(first, "int64")), order
 
 
-def _views_all(op: Op) -> bool:
-    """Whether a strided view differs from its operand only in the strides of axes of 1."""
+def _is_packed(shape: Any, strides: Any) -> bool:
+    """Whether it is row-major at all sizes, whatever the strides of its axes of 1."""
+    steps = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    rows = zip(shape, strides, steps, strict=True)
+    return all(is_exactly(n, 1) or statically_known_true(own == step) for n, own, step in rows)
+
+
+def _only_reshapes(op: Op) -> bool:
+    """Whether a strided view has all its operand's elements in order, as a global pool's has."""
     names = (declared.name for declared in op.target._schema.arguments)
-    args = torch.fx.node.map_arg(dict(zip(names, op.node.args, strict=False)), example)
-    given, size = example(op.node.args[0]), args["size"]
-    offset = args.get("storage_offset", op.node.kwargs.get("storage_offset"))
-    if len(size) != given.ndim or (
-        offset is not None and base_of(op.node.args[0]).op != "call_function"
-    ):
-        return False
-    pairs = [*zip(size, given.shape, strict=True)]
-    pairs += [] if offset is None else [(offset, given.storage_offset())]
-    strides = zip(size, args["stride"], given.stride(), strict=True)
-    pairs += [(new, old) for n, new, old in strides if not is_exactly(n, 1)]
-    return all(statically_known_true(new == old) for new, old in pairs)
+    named = dict(zip(names, op.node.args, strict=False)) | op.node.kwargs
+    args, source = torch.fx.node.map_arg(named, example), op.node.args[0]
+    given, offset = example(source), args.get("storage_offset")
+    starts_alike = offset is None or (
+        base_of(source).op == "call_function"
+        and statically_known_true(offset == given.storage_offset())
+    )
+    return (
+        starts_alike
+        and statically_known_true(math.prod(args["size"]) == given.numel())
+        and _is_packed(args["size"], args["stride"])
+        and _is_packed(given.shape, given.stride())
+    )
 
 
 @row(aten.as_strided, prims.as_strided)
 def as_strided(op: Op, x: Any, size: Any, stride: Any, offset: Any) -> Any:
-    if _views_all(op):
-        return x
+    if _only_reshapes(op):
+        return _ops.reshape(x, op.shape)
     flat, positions, _ = _memory(op, x, size, stride, offset)
     return _ops.gather(flat, positions)
 
 
 @row(aten.as_strided_scatter, prims.as_strided_scatter)
 def as_strided_scatter(op: Op, x: Any, part: Any, size: Any, stride: Any, offset: Any) -> Any:
-    if _views_all(op):
-        return part
+    if _only_reshapes(op):
+        return _ops.reshape(part, op.shape)
     flat, positions, order = _memory(op, x, size, stride, offset)
     flat = _ops.scatter(flat, positions, typed(part, op.dtype))
     return _unpermuted(_ops.reshape(flat, [x.shape[axis] for axis in order]), order)
