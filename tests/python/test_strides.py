@@ -108,8 +108,11 @@ def test_products_sums_and_look_ups_read_views(place):
 
 
 def test_convolutions_keep_the_channels_of_their_inputs_last(on_cpu):
+    def pooled(x):
+        return fg.max_pool(x, 3, stride=2, padding=1)
+
     def gradients(x, weight, dy):
-        through = fg.vjp(lambda x, w: fg.conv(fg.max_pool(x, 2), w, padding=1), x, weight)[1]
+        through = fg.vjp(lambda x, w: fg.conv(pooled(x), w, padding=1), x, weight)[1]
         return through(dy)[0].transpose(0, 2, 3, 1), fg.conv(x, weight).transpose(0, 2, 3, 1)
 
     generator = np.random.default_rng(5)
@@ -120,8 +123,8 @@ def test_convolutions_keep_the_channels_of_their_inputs_last(on_cpu):
         function(*views), function(*map(np.ascontiguousarray, views)), strict=True
     ):
         assert_array_equal(got, want)
-    steps = function.compile(*views).profile(1, x=views[0], weight=views[1], dy=views[2]).steps
-    assert "tiled" not in [step.schedule for step in steps]
+    pooling = next(step for step in function.compile(*views).steps if "max_pool" in step.computes)
+    assert "transpose" not in pooling.ops
 
 
 def test_an_array_that_could_not_be_copied_is_read(on_cpu):
