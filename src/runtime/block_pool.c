@@ -7,7 +7,7 @@
 enum { LEAST_STEP = 64, CLASSES_PER_DOUBLING = 8 };
 
 void fgi_pool_open(BlockPool *pool, size_t limit, void (*destroy)(void *, Block), void *owner) {
-    *pool = (BlockPool){.destroy = destroy, .owner = owner, .limit = limit};
+    *pool = (BlockPool){.destroy = destroy, .owner = owner, .limit = limit, .room = limit};
     pthread_mutex_init(&pool->lock, NULL);
 }
 
@@ -33,41 +33,71 @@ static Block remove_block(BlockPool *pool, int index) {
     return block;
 }
 
+static Block spurn(BlockPool *pool, Block block) {
+    pool->spurned[pool->next_spurned] = block.capacity;
+    pool->next_spurned = (pool->next_spurned + 1) % POOL_BLOCKS;
+    return block;
+}
+
+static void grow_if_spurned(BlockPool *pool, size_t capacity) {
+    for (int i = 0; pool->grows && i < POOL_BLOCKS; i++) {
+        if (pool->spurned[i] == capacity) {
+            pool->spurned[i] = 0;
+            pool->room += capacity;
+            return;
+        }
+    }
+}
+
+static void unlock_and_destroy(BlockPool *pool, const Block *blocks, int count) {
+    pthread_mutex_unlock(&pool->lock);
+    for (int i = 0; i < count; i++) {
+        pool->destroy(pool->owner, blocks[i]);
+    }
+}
+
 void *fgi_pool_take(BlockPool *pool, size_t capacity) {
-    int found = -1;
     int outgrown = -1;
     pthread_mutex_lock(&pool->lock);
-    for (int i = pool->count - 1; i >= 0 && found < 0; i--) {
+    pool->lent += capacity;
+    pool->most_lent = pool->lent > pool->most_lent ? pool->lent : pool->most_lent;
+    for (int i = pool->count - 1; i >= 0; i--) {
         const size_t own = pool->blocks[i].capacity;
-        found = own == capacity ? i : -1;
+        if (own == capacity) {
+            void *memory = remove_block(pool, i).memory;
+            pthread_mutex_unlock(&pool->lock);
+            return memory;
+        }
         outgrown = own < capacity && own >= capacity - capacity / 4 ? i : outgrown;
     }
-    const int chosen = found >= 0 ? found : outgrown;
-    const Block block = chosen >= 0 ? remove_block(pool, chosen) : (Block){0};
-    pthread_mutex_unlock(&pool->lock);
-    if (found < 0 && block.memory) {
-        pool->destroy(pool->owner, block);
+    grow_if_spurned(pool, capacity);
+    Block evicted[POOL_BLOCKS];
+    int evicted_count = 0;
+    if (outgrown >= 0) {
+        evicted[evicted_count++] = remove_block(pool, outgrown);
     }
-    return found >= 0 ? block.memory : NULL;
+    while (pool->bytes > pool->most_lent - pool->lent + pool->limit) {
+        evicted[evicted_count++] = remove_block(pool, 0);
+    }
+    unlock_and_destroy(pool, evicted, evicted_count);
+    return NULL;
 }
 
 void fgi_pool_give(BlockPool *pool, Block block) {
-    if (block.capacity > pool->limit) {
-        pool->destroy(pool->owner, block);
-        return;
-    }
     Block evicted[POOL_BLOCKS];
     int evicted_count = 0;
     pthread_mutex_lock(&pool->lock);
-    while (pool->count == POOL_BLOCKS || pool->bytes + block.capacity > pool->limit) {
-        evicted[evicted_count++] = remove_block(pool, 0);
+    pool->lent -= block.capacity < pool->lent ? block.capacity : pool->lent;
+    if (block.capacity > pool->room) {
+        evicted[evicted_count++] = spurn(pool, block);
+    } else {
+        while (pool->count == POOL_BLOCKS || pool->bytes + block.capacity > pool->room) {
+            evicted[evicted_count++] = spurn(pool, remove_block(pool, 0));
+        }
+        pool->blocks[pool->count++] = block;
+        pool->bytes += block.capacity;
     }
-    pool->blocks[pool->count++] = block;
-    pool->bytes += block.capacity;
-    pthread_mutex_unlock(&pool->lock);
-    for (int i = 0; i < evicted_count; i++) {
-        pool->destroy(pool->owner, evicted[i]);
-    }
+    unlock_and_destroy(pool, evicted, evicted_count);
 }
 
 bool fgi_pool_empty(BlockPool *pool) {
@@ -77,9 +107,8 @@ bool fgi_pool_empty(BlockPool *pool) {
     memcpy(evicted, pool->blocks, (size_t)count * sizeof *evicted);
     pool->count = 0;
     pool->bytes = 0;
-    pthread_mutex_unlock(&pool->lock);
-    for (int i = 0; i < count; i++) {
-        pool->destroy(pool->owner, evicted[i]);
-    }
+    pool->room = pool->limit;
+    pool->most_lent = pool->lent;
+    unlock_and_destroy(pool, evicted, count);
     return count > 0;
 }

@@ -132,6 +132,35 @@ static void a_growing_tensor_leaves_no_blocks_behind(void **state) {
     fgi_pool_close(&pool);
 }
 
+/* Holds so many blocks at once. Gives the number that the pool did not have. */
+static int misses_of_a_step(BlockPool *pool, int count, size_t capacity) {
+    int misses = 0;
+    for (int i = 0; i < count; i++) {
+        misses += !fgi_pool_take(pool, capacity);
+    }
+    for (int i = 0; i < count; i++) {
+        fgi_pool_give(pool, (Block){pool, capacity});
+    }
+    return misses;
+}
+
+static void a_pool_grows_for_what_is_wanted_again(void **state) {
+    (void)state;
+    static BlockPool pool;
+    int destroyed = 0;
+    fgi_pool_open(&pool, 4 << 10, count_destroyed, &destroyed);
+    pool.grows = true;
+    assert_int_equal(misses_of_a_step(&pool, 20, 1 << 10), 20);
+    assert_int_equal(pool.bytes, 4 << 10);
+    assert_int_equal(misses_of_a_step(&pool, 20, 1 << 10), 16);
+    assert_int_equal(misses_of_a_step(&pool, 20, 1 << 10), 0);
+    for (int step = 0; step < 4; step++) {
+        assert_int_equal(misses_of_a_step(&pool, 5, 4 << 10), step == 0 ? 5 : 0);
+        assert_true(pool.bytes <= 24 << 10);
+    }
+    fgi_pool_close(&pool);
+}
+
 static void the_default_threads_follow_the_affinity_mask(void **state) {
     (void)state;
     unsetenv("OMP_NUM_THREADS");
@@ -206,6 +235,7 @@ int main(void) {
         SANDBOXED(copies_and_fills_touch_exactly_their_bytes),
         SANDBOXED(large_blocks_are_staggered_and_reused),
         SANDBOXED(a_growing_tensor_leaves_no_blocks_behind),
+        SANDBOXED(a_pool_grows_for_what_is_wanted_again),
         SANDBOXED(the_default_threads_follow_the_affinity_mask),
         SANDBOXED(the_default_threads_follow_omp_num_threads),
         SANDBOXED(the_tightest_quota_of_a_control_group_counts),

@@ -34,6 +34,7 @@ static void *make_block(HostMemory *host, size_t capacity) {
 
 void fgi_host_memory_open(HostMemory *host) {
     fgi_pool_open(&host->pool, POOL_BYTES, destroy_block, host);
+    host->pool.grows = true;
     atomic_init(&host->mappings, 0);
 }
 
