@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from ... import _elementwise, _ops
 from ..._apply import is_number
 from ..._dtypes import is_float
+from ..._type_info import iinfo
 from .._nodes import example
 from .._table import Declined, Op, aten, prims, row
 from .operands import common_type, is_exactly, promoted, scaled, typed, widened
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     aten.abs: _ops.abs,
     aten.acos: _ops.acos,
     aten.acosh: _ops.acosh,
@@ -35,8 +35,6 @@ _FUNCTIONS = {
     aten.log1p: _ops.log1p,
     aten.maximum: _ops.maximum,
     aten.minimum: _ops.minimum,
-    aten.clamp_min: _ops.maximum,
-    aten.clamp_max: _ops.minimum,
     aten.neg: _ops.neg,
     aten.reciprocal: _ops.reciprocal,
     aten.relu: _ops.relu,
@@ -59,7 +57,7 @@ _FUNCTIONS = {
     aten.__rshift__: _ops.shift_right,
 }
 _TAKE_BOOLS = (_ops.bitwise_and, _ops.bitwise_or, _ops.bitwise_xor, _ops.bitwise_not)
-_COMPARISONS = {
+_COMPARISONS: dict[Any, Callable[..., Any]] = {
     aten.eq: _ops.equal,
     aten.ne: _ops.not_equal,
     aten.lt: _ops.less,
@@ -127,7 +125,7 @@ def _check_divisor(op: Op, divisor: Any) -> None:
         raise Declined("it must raise an error if it divides an integer by 0")
 
 
-@row(aten.div)
+@row(aten.div, aten.true_divide)
 def div(op: Op, x: Any, y: Any, *, rounding_mode: str | None = None) -> Any:
     if rounding_mode is None:
         return _ops.div(*widened(op.dtype, x, y))
@@ -170,12 +168,6 @@ def sign(op: Op, x: Any) -> Any:
     return _ops.where(_ops.is_nan(x), 0, _ops.sign(x))
 
 
-@row(aten.angle)
-def angle(op: Op, x: Any) -> Any:
-    (x,) = promoted(op.dtype, x)
-    return _ops.where(x < 0, math.pi, _ops.where(_ops.is_nan(x), x, 0))
-
-
 @row(aten.round.decimals)
 def round_to(op: Op, x: Any, *, decimals: int) -> Any:
     if not is_float(op.dtype):
@@ -194,8 +186,17 @@ def extreme_number(op: Op, x: Any, y: Any) -> Any:
     return _ops.where(wins | _ops.is_nan(y), x, y)
 
 
-@row(aten.clamp)
-def clamp(op: Op, x: Any, low: Any, high: Any) -> Any:
+@row(aten.clamp_max)
+def clamp_max(op: Op, x: Any, high: Any) -> Any:
+    return clamp(op, x, None, high)
+
+
+@row(aten.clamp, aten.clamp_min)
+def clamp(op: Op, x: Any, low: Any, high: Any = None) -> Any:
+    if "int" in op.dtype:
+        held = iinfo(op.dtype)
+        if any(isinstance(end, int) and not held.min <= end <= held.max for end in (low, high)):
+            raise Declined("a bound does not fit its type")
     (x,) = promoted(op.dtype, x)
     x = x if low is None else _ops.maximum(x, *promoted(op.dtype, low))
     return x if high is None else _ops.minimum(x, *promoted(op.dtype, high))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -60,7 +61,7 @@ def broadcast_in_dim(op: Op, x: Any, size: Any, axes: list[int]) -> Any:
 
 
 @row(aten.permute, prims.transpose)
-def permute(op: Op, x: Any, dims: list[int]) -> Any:
+def permute(op: Op, x: Any, dims: Sequence[int]) -> Any:
     return apply("transpose", x, perm=[dim % x.ndim for dim in dims]) if x.ndim else x
 
 
@@ -187,7 +188,7 @@ def diagonal_scatter(op: Op, x: Any, part: Any, offset: Any, first: int, second:
     return _unpermuted(_ops.reshape(joined, place.shape), place.order)
 
 
-def _unpermuted(x: Any, order: list[int]) -> Any:
+def _unpermuted(x: Any, order: Sequence[int]) -> Any:
     return apply("transpose", x, perm=[*map(order.index, sorted(order))]) if order else x
 
 
@@ -200,7 +201,7 @@ def unfold(op: Op, x: Any, dim: int, size: Any, step: Any) -> Any:
     return moved(_ops.gather(x, positions, dim), dim % x.ndim + 1, -1)
 
 
-def _memory(op: Op, x: Any, size: Any, stride: Any, offset: Any) -> tuple[Any, Any, list[int]]:
+def _memory(op: Op, x: Any, size: Any, stride: Any, offset: Any) -> tuple[Any, Any, Sequence[int]]:
     """x in the order of its memory, the positions of a strided view in that, and the order."""
     source = op.node.args[0]
     given = example(source)

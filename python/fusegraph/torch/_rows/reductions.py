@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +29,8 @@ _EXTREMES = {aten.amax: "max", aten.max: "max", aten.amin: "min", aten.min: "min
 
 @row(*_ARITHMETIC)
 def total(op: Op, x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return _reduce(op, _ARITHMETIC[op.target.overloadpacket], *promoted(op.dtype, x), dim)
+    (x,) = promoted(op.dtype, x)
+    return _reduce(op, _ARITHMETIC[op.target.overloadpacket], x, dim)
 
 
 @row(prims.sum)
@@ -68,7 +70,12 @@ def extreme_and_position(op: Op, x: Any, dim: int, keepdim: bool) -> Any:
 def spread(op: Op, x: Any, dim: Any, *, correction: Any, keepdim: bool) -> Any:
     name = op.target.overloadpacket.__name__.removesuffix("_mean")
     lost = 1 if correction is None else correction
-    return _ops.reshape(apply(name, lifted(x), axis=_axes(dim), correction=lost), op.shape)
+    if isinstance(lost, int | float) and lost >= 0:
+        return _ops.reshape(apply(name, lifted(x), axis=_axes(dim), correction=lost), op.shape)
+    (x,) = promoted(op.dtype, lifted(x))
+    count = math.prod(x.shape[axis] for axis in _axes(dim) or range(x.ndim))
+    variance = x.var(_axes(dim)) * _ops.div(count, _ops.maximum(_ops.sub(count, lost), 0))
+    return _ops.reshape(variance if name == "var" else _ops.sqrt(variance), op.shape)
 
 
 @row(aten.var_mean.correction, aten.std_mean.correction)
