@@ -10,7 +10,7 @@ export_packages=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 heavy_packages=(chromium fonts-dejavu-core "${export_packages[@]}")
 python_numpy=numpy==2.2.6
 python_testers=("$python_numpy" pytest==9.2.0 onnx==1.24.0)
-python_heavyweights=(torch==2.16.0 jax==0.10.2 transformers==4.57.6)
+python_heavyweights=(torch==2.16.0 expecttest==0.3.0 jax==0.10.2 transformers==4.57.6)
 python_packagers=(auditwheel==6.8.2 patchelf==0.19.3.0 wheel==0.48.0)
 python_linters=(ruff==0.17.8 mypy==2.5.0)
 packages_changed=no
