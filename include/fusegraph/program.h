@@ -133,15 +133,15 @@ FG_API const char *fg_program_dim_text(const fg_program *program, int64_t extent
 
 typedef struct fg_stats {
     size_t size;
-    int kernels;           /* kernel launches and library calls in a run */
-    int copies;            /* plain copies in a run */
-    int steps;             /* the two together */
-    int compiler_runs;     /* compilers started for this program so far */
-    double compile_ms;     /* time spent compiling it so far, passes and cache included */
-    int64_t scratch_bytes; /* memory for intermediates */
-    int64_t bytes_read;    /* the inputs, parameters and constants in use, each once */
-    int64_t bytes_written; /* the outputs and assigned parameters, each once */
-    const char *dump_path; /* the folder that save_graphs wrote, or NULL */
+    int kernels;             /* kernel launches and library calls in a run */
+    int copies;              /* plain copies in a run */
+    int steps;               /* the two together */
+    int compiler_runs;       /* compilers started for this program so far */
+    double compile_ms;       /* time spent compiling it so far, passes and cache included */
+    int64_t scratch_bytes;   /* memory for intermediates */
+    int64_t bytes_read;      /* the inputs, parameters and constants in use, each once */
+    int64_t bytes_written;   /* the outputs and assigned parameters, each once */
+    const char *dump_path;   /* the folder that save_graphs wrote, or NULL */
     int interpreted_kernels; /* the launches in a CPU's run that are not compiled, or not yet */
 } fg_stats;
 

@@ -152,7 +152,7 @@ static PyModuleDef definition = {
 };
 
 PyMODINIT_FUNC PyInit__core(void) {
-    PyTypeObject *const types[] = {&context_type, &tensor_type,     &graph_type,  &program_type,
+    PyTypeObject *const types[] = {&context_type, &tensor_type,     &graph_type,   &program_type,
                                    &entry_type,   &dispatcher_type, &weights_type, &runner_type};
     PyObject *module =
         numpy_open() < 0 || exchange_open() < 0 ? NULL : PyModule_Create(&definition);

@@ -100,8 +100,8 @@ static fg_status start_compile(const CCompiler *compiler, const char *source, Co
         !fgi_join_path(binary_path, process->folder, PROCESS_OUTPUT_NAME)) {
         return fgi_fail_errno(error, "write in", process->folder);
     }
-    FGI_TRY(fgi_write_file(source_path, 1, &(Bytes){source, strlen(source)}, S_IRUSR | S_IWUSR,
-                           error));
+    FGI_TRY(
+        fgi_write_file(source_path, 1, &(Bytes){source, strlen(source)}, S_IRUSR | S_IWUSR, error));
     const char *const names[] = {"-o", binary_path, source_path};
     const char *arguments[MOST_ARGUMENTS];
     const char **end = append(arguments, compiler->words.count, compiler->words.items);

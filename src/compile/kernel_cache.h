@@ -14,7 +14,7 @@ typedef struct KernelRequest {
     const char *symbol; /* holds a hash of the text, so that different kernels differ in it */
     const char *text;   /* without the helpers that it calls */
     int family;
-    void *function; /* the answer, or NULL while it is missing */
+    void *function;      /* the answer, or NULL while it is missing */
     int64_t interpreted; /* the nanoseconds that it has run without one, since the last poll */
 } KernelRequest;
 
@@ -28,7 +28,7 @@ typedef struct KernelBatch {
     const char *(*assemble)(Arena *arena, int family, int count, const char *const *texts);
     /* The cache sets the rest. */
     int compiler_runs; /* it rises whenever a compiler is started */
-    int missing; /* the requests without a function */
+    int missing;       /* the requests without a function */
     Order *order;
 } KernelBatch;
 

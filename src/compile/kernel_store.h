@@ -35,7 +35,8 @@ void fgi_store_identify(KernelStore *store, const Digest *answer);
 /* What the keys of a batch's kernels start from. */
 Sha256 fgi_store_start_key(const KernelStore *store, const KernelBatch *batch);
 Digest fgi_store_key(Sha256 start, const KernelRequest *request);
-/* Gives a kernel's function and a reference to its module, or leaves both alone if it is missing. */
+/* Gives a kernel's function and a reference to its module, or leaves both alone if it is missing.
+ */
 fg_status fgi_store_find(KernelStore *store, const Digest *key, const char *symbol, Module **module,
                          void **function, fg_error **error);
 /* Loads a binary, saves it if it has the unit's kernels, and gives a reference to it. */

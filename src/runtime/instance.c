@@ -165,7 +165,9 @@ static fg_status load_executable(void *data, fg_error **error) {
     fgi_sizes_evaluate(instance->executable->sizes, load->dims, instance->trial_values);
     FGI_TRY(fgi_instance_resize(instance, load->dims, error));
     instance->prepare_ms = 1e3 * fgi_seconds_since(start);
-    FGI_TRY(instance->device ? fgi_instance_load_kernels(instance, load->shared, load->compiler_runs, error) : FG_OK);
+    FGI_TRY(instance->device
+                ? fgi_instance_load_kernels(instance, load->shared, load->compiler_runs, error)
+                : FG_OK);
     instance->kernels_ms = 1e3 * fgi_seconds_since(start) - instance->prepare_ms;
     return FG_OK;
 }

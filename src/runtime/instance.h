@@ -36,7 +36,7 @@ typedef struct Instance {
     /* While the kernels are polled, one run in each period is timed. */
     bool has_run;
     int period;
-    int untimed_runs; /* before the next that is */
+    int untimed_runs;               /* before the next that is */
     const Interpreter *interpreter; /* if not NULL, it runs in place of the commands */
     void **addresses;               /* of each buffer; those of constants are set from the start */
     FGI_LIST(Patch) patches;

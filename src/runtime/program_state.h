@@ -39,8 +39,8 @@ struct fg_program {
     bool has_parameters;
     bool assigns;
     bool awaits_kernels; /* of every instance, since the caller has prepared it */
-    unsigned loads;   /* the shared count, when this last took the late parameters */
-    int staged_count; /* of the bindings */
+    unsigned loads;      /* the shared count, when this last took the late parameters */
+    int staged_count;    /* of the bindings */
     int strided_count;
     /* Rises when a steady port, the scratch memory or the fault flag moves. */
     uint64_t version;

@@ -223,8 +223,8 @@ static void clang_compiles_a_wide_comparison_for_intels_avx512(void **state) {
     write_text("wrapper", "#!/bin/sh\nexec clang \"$@\" -march=skylake-avx512\n", 0700);
     setenv("CC", "./wrapper", 1);
     Compiled compiled = compile_c("typedef float V __attribute__((vector_size(64)));\n"
-                                "void kernel(V *v) { v[0] = (V)(v[0] < v[1]); }",
-                                (CompileFlags){.vector_bytes = 64});
+                                  "void kernel(V *v) { v[0] = (V)(v[0] < v[1]); }",
+                                  (CompileFlags){.vector_bytes = 64});
     fgi_compiled_free(&compiled);
 }
 
@@ -245,7 +245,8 @@ static void the_compiler_has_exactly_the_targets_instruction_set(void **state) {
 
 static void both_loaders_give_distinct_objects_that_bring_libm(void **state) {
     (void)state;
-    Compiled compiled = compile_c("double kernel(double x) { return __builtin_pow(x, x); }", (CompileFlags){0});
+    Compiled compiled =
+        compile_c("double kernel(double x) { return __builtin_pow(x, x); }", (CompileFlags){0});
     void *handles[4];
     for (int i = 0; i < FGI_COUNT(handles); i++) {
         const Bytes binary = {compiled.binary, compiled.size};

@@ -66,7 +66,8 @@ static const Case single_kernels[] = {
     {"tiles_end_with_a_broadcast", "x f32[19,5,37,2]; b f32[2,37,1,19]",
      "output y = add(transpose(x), b)", .kernels = 1},
     {"a_long_row_has_edges_in_some_stretches", "x u8[64,2047]; y u8[64,1790]",
-     "output z = pad(concat(x, y, axis=1), before=[0,257], after=[0,300], value=7)", .tolerance = 0},
+     "output z = pad(concat(x, y, axis=1), before=[0,257], after=[0,300], value=7)",
+     .tolerance = 0},
     {"argmax_of_a_sum", "x f32[9,257]; b f32[257]", "output y = argmax(add(x, b), axis=-1)",
      .kernels = 1},
 };

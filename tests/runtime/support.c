@@ -12,16 +12,9 @@ fg_error *error;
 int warning_count;
 char last_warning[512];
 
-static const char *const variables[] = {"TMPDIR",
-                                        "FUSEGRAPH_CACHE_DIR",
-"FUSEGRAPH_COMPILE",
-                                        "XDG_CACHE_HOME",
-                                        "HOME",
-                                        "CC",
-                                        "PATH",
-                                        "NVIDIA_TF32_OVERRIDE",
-                                        "FUSEGRAPH_SIM_CLUSTER",
-                                        "FUSEGRAPH_SIM_FULL"};
+static const char *const variables[] = {
+    "TMPDIR", "FUSEGRAPH_CACHE_DIR",  "FUSEGRAPH_COMPILE",     "XDG_CACHE_HOME",    "HOME", "CC",
+    "PATH",   "NVIDIA_TF32_OVERRIDE", "FUSEGRAPH_SIM_CLUSTER", "FUSEGRAPH_SIM_FULL"};
 static char *saved[FGI_COUNT(variables)];
 static char sandbox[PATH_MAX];
 

@@ -24,7 +24,7 @@ typedef struct Machine {
     /* The block in hand. */
     int64_t top;
     int64_t left;
-    Extent extents[IS_SPREAD]; /* by layout */
+    Extent extents[IS_SPREAD];      /* by layout */
     bool aims_far;                  /* the next result goes past the caches */
     RowStretch stretch;             /* its place in the order of a sum along rows */
     uint64_t positions[BLOCK_AXES]; /* of its first point */
