@@ -1,5 +1,6 @@
 sources += files(
   'chains.c',
+  'clusters.c',
   'convolutions.c',
   'crosswise.c',
   'cuts.c',

@@ -80,7 +80,7 @@ class Installed(OutsideTest):
     @unittest.skipUnless((BUILD / "python/fusegraph").is_dir(), "the Python package was not built")
     def test_the_script_that_pip_installs_is_the_command(self) -> None:
         project = (ROOT / "pyproject.toml").read_text()
-        ((module, function),) = re.findall(r'^fusegraph = "(.*):(.*)"$', project, re.MULTILINE)
+        ((module, function),) = re.findall(r'\[project.scripts]\nfusegraph = "(.*):(.*)"', project)
         python = next(BUILD.glob("venv/bin/python"), sys.executable)
         script = [python, "-B", "-c", f"from {module} import {function}; {function}()"]
         for words, status in ((["--version"], 0), (["ports", "a b.fg"], 1), (["--what"], 2)):
