@@ -9,7 +9,7 @@
 
 /* What a value varies along. One without columns is held as a list of single elements, unless it
  * has been spread, when each of them fills a vector. */
-enum { HAS_ROWS = 1, HAS_COLUMNS = 2, IS_SPREAD = 4 };
+enum { HAS_ROWS = 1, HAS_COLUMNS = 2, POINTS = HAS_ROWS | HAS_COLUMNS, IS_SPREAD = 4 };
 enum { WIDEST_VECTOR = 64, MOST_BLOCK_ROWS = 64 };
 
 /* The functions that work on whole vectors. Each is found by this, the width of its widest

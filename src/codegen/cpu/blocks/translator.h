@@ -4,7 +4,7 @@
 
 #include "codegen/cpu/schedule.h"
 
-enum { POINTS = HAS_ROWS | HAS_COLUMNS, MOST_BLOCK_POINTS = 4096 };
+enum { MOST_BLOCK_POINTS = 4096 };
 
 /* How often a value changes. Between these, 1 + n stands for once a row, after n passes. */
 enum { ONCE_A_CALL = 0, ONCE_A_ROW = 1, EACH_BLOCK = INT_MAX };

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { INNER = BLOCK_AXES - 1, MIDDLE = BLOCK_AXES - 2, POINTS = HAS_ROWS | HAS_COLUMNS };
+enum { INNER = BLOCK_AXES - 1, MIDDLE = BLOCK_AXES - 2 };
 
 typedef struct Range {
     int64_t start;

@@ -95,8 +95,7 @@ static void load(Machine *in, const BlockOp *op) {
             const View mask = from_row(*second, row);
             handlers->load_where(&to, &run.memory, &mask, NULL, run.rows, extent.columns);
         } else if (run.hidden) {
-            memset(to.first, 0,
-                   (size_t)(run.rows * in->extents[HAS_ROWS | HAS_COLUMNS].pitch * op->width));
+            memset(to.first, 0, (size_t)(run.rows * in->extents[POINTS].pitch * op->width));
         } else {
             handlers->load(&to, &run.memory, NULL, NULL, run.rows, extent.columns);
         }
@@ -327,7 +326,7 @@ void fgi_run_section(Machine *in, int section) {
         }
         run_op(in, op);
         if (op->fetch_share) {
-            const Extent *block = &in->extents[HAS_ROWS | HAS_COLUMNS];
+            const Extent *block = &in->extents[POINTS];
             fgi_fetch_lines(in->fetches, in->fetch_count,
                             op->fetch_share * block->rows * block->columns);
         }
