@@ -23,12 +23,16 @@ typedef struct Pacing {
     int pace;
 } Pacing;
 
+INLINE void fetch_line(Pacing *pacing, int64_t line) {
+    /* The address may lie past any object, so it is no pointer until here. */
+    __builtin_prefetch((const void *)(pacing->next + 64 * (uintptr_t)line), 0, 2);
+    pacing->next += line == PANEL_LINES - 1 ? pacing->step : 0;
+}
+
 INLINE void fetch_piece(Pacing *pacing) {
     UNROLLED(line, PANEL_LINES) {
-        /* The address may lie past any object, so it is no pointer until here. */
-        __builtin_prefetch((const void *)(pacing->next + 64 * (uintptr_t)line), 0, 2);
+        fetch_line(pacing, line);
     }
-    pacing->next += pacing->step;
 }
 
 /* The pieces are spread over a group's steps, as a burst of them would hold up the loads. */

@@ -74,10 +74,40 @@ INLINE void TYPED(finish_tile)(VECTOR sums[TILE_ROWS][PANEL_VECTORS], ELEMENT *c
     }
 }
 
-/* Multiplies `count` tiles from row `top` on. The last three arguments are constants, so that the
+/* Takes `pairs` pairs of groups of a whole tile by a packed panel, at the usual pace. Most time is
+ * spent here, so it has few instructions besides the arithmetic, which counts where two threads
+ * share a core. Near its end it fetches the tile's place in c. */
+INLINE void TYPED(add_steadily)(VECTOR sums[TILE_ROWS][PANEL_VECTORS], const ELEMENT *const *a,
+                                const int64_t *depths, const ELEMENT *b, Pacing *pacing,
+                                const ELEMENT *c, int64_t c_pitch, int64_t pairs, bool listed) {
+    enum { STEPS = 2 * GROUP, LINES = USUAL_PACE * PANEL_LINES };
+    for (int64_t step = 0; pairs > 0; pairs--, step += STEPS, b += STEPS * PANEL) {
+        FORGET(step);
+        if (pairs <= TILE_ROWS) {
+            UNROLLED(line, PANEL_LINES) {
+                __builtin_prefetch((const void *)((uintptr_t)c + 64 * (uintptr_t)line));
+            }
+            c += pairs > 1 ? c_pitch : 0;
+        }
+        UNROLLED(i, STEPS) {
+            if (i * LINES % STEPS < LINES) {
+                fetch_line(pacing, i * LINES / STEPS % PANEL_LINES);
+            }
+            if (listed && PANEL_VECTORS == 4) {
+                __builtin_prefetch(a[TILE_ROWS - 1] + depths[step + i + LISTED_AHEAD]);
+            }
+            TYPED(add_terms)
+            (sums, a, listed ? depths[step + i] : step + i, b + i * PANEL, TILE_ROWS,
+             PANEL_VECTORS);
+        }
+    }
+}
+
+/* Multiplies `count` tiles from row `top` on. The last four arguments are constants, so that the
  * sums stay in registers. */
 INLINE void TYPED(multiply_tiles)(const PanelProduct *product, int64_t top, int64_t count,
-                                  const Pacing *pacing, int rows, int vectors, bool listed) {
+                                  const Pacing *pacing, int rows, int vectors, bool listed,
+                                  bool steady) {
     const int64_t a_pitch = product->a_pitch;
     const int64_t b_pitch = product->b_pitch;
     const int64_t c_pitch = product->c_pitch;
@@ -95,8 +125,16 @@ INLINE void TYPED(multiply_tiles)(const PanelProduct *product, int64_t top, int6
         const int64_t *depths = product->a_depths;
         int64_t step = 0;
         const ELEMENT *b = product->b;
-        uint64_t groups = unrolls ? depth / GROUP : 0;
-        uint64_t left = depth - groups * GROUP;
+        ELEMENT *c = (ELEMENT *)product->c + top * c_pitch;
+        if (steady) {
+            const int64_t pairs = (int64_t)depth / (2 * GROUP);
+            TYPED(add_steadily)(sums, a, depths, b, &own, c, c_pitch, pairs, listed);
+            step = pairs * 2 * GROUP;
+            depths += listed ? step : 0;
+            b += step * PANEL;
+        }
+        uint64_t groups = unrolls && !steady ? depth / GROUP : 0;
+        uint64_t left = depth - (uint64_t)step - groups * GROUP;
         for (; groups > 0; groups--) {
             UNROLLED(i, GROUP) {
                 /* A narrow tile is over too soon to fetch whole rows of a panel. */
@@ -118,8 +156,7 @@ INLINE void TYPED(multiply_tiles)(const PanelProduct *product, int64_t top, int6
         }
         TYPED(add_bias)(sums, product, rows, vectors);
         TYPED(finish_tile)
-        (sums, (ELEMENT *)product->c + top * c_pitch, c_pitch, product->adds,
-         product->columns - (vectors - 1) * LANES, rows, vectors);
+        (sums, c, c_pitch, product->adds, product->columns - (vectors - 1) * LANES, rows, vectors);
     }
 }
 
@@ -127,7 +164,7 @@ INLINE void TYPED(multiply_tiles)(const PanelProduct *product, int64_t top, int6
     case (rows)*8 + (vectors):                                                                     \
         if ((rows) <= TILE_ROWS && (vectors) <= PANEL_VECTORS) {                                   \
             TYPED(multiply_tiles)                                                                  \
-            (product, top, (rows) < TILE_ROWS ? 1 : count, pacing, rows, vectors, listed);         \
+            (product, top, (rows) < TILE_ROWS ? 1 : count, pacing, rows, vectors, listed, false);  \
         }                                                                                          \
         break;
 #define ALL_TILES_OF(rows) TILES_OF(rows, 1) TILES_OF(rows, 2) TILES_OF(rows, 3) TILES_OF(rows, 4)
@@ -160,6 +197,16 @@ FUNCTION __attribute__((noinline)) void TYPED(multiply_listed)(const PanelProduc
     TYPED(multiply_any_tiles)(product, top, count, pacing, shape, true);
 }
 
+FUNCTION __attribute__((noinline)) void TYPED(multiply_steadily)(const PanelProduct *product,
+                                                                 int64_t top, int64_t count,
+                                                                 const Pacing *pacing) {
+    if (product->a_rows) {
+        TYPED(multiply_tiles)(product, top, count, pacing, TILE_ROWS, PANEL_VECTORS, true, true);
+    } else {
+        TYPED(multiply_tiles)(product, top, count, pacing, TILE_ROWS, PANEL_VECTORS, false, true);
+    }
+}
+
 FUNCTION void TYPED(multiply)(const PanelProduct *product) {
     const int64_t vectors = (product->columns + LANES - 1) / LANES;
     const int64_t groups = product->depth / GROUP;
@@ -182,9 +229,15 @@ FUNCTION void TYPED(multiply)(const PanelProduct *product) {
             fetch++;
         }
         const int pace = fetch == product->fetches ? urgent : USUAL_PACE;
-        const Pacing pacing = fetch < none ? take_pieces(fetch, pace, groups, &count) : (Pacing){0};
-        (product->a_rows ? TYPED(multiply_listed) : TYPED(multiply_strided))(
-            product, top, count, &pacing, rows * 8 + vectors);
+        const Pacing pacing = fetch < none ? take_pieces(fetch, pace, groups, &count)
+                                           : (Pacing){.next = (uintptr_t)product};
+        if (UNROLLS && rows == TILE_ROWS && vectors == PANEL_VECTORS && product->b_pitch == PANEL &&
+            pacing.pace <= USUAL_PACE) {
+            TYPED(multiply_steadily)(product, top, count, &pacing);
+        } else {
+            (product->a_rows ? TYPED(multiply_listed) : TYPED(multiply_strided))(
+                product, top, count, &pacing, rows * 8 + vectors);
+        }
         top += count * rows;
     }
 }
