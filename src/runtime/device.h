@@ -53,11 +53,13 @@ typedef struct ProductSteps {
 } ProductSteps;
 
 /* How a CPU runs a chain. Threads share out blocks, each of some rows and columns of one batch. A
- * block is taken a stretch of columns at a time, and a stretch a strip of rows at a time. */
+ * block is taken a stretch of columns at a time, and a stretch a strip of rows at a time. Blocks
+ * that are narrow, to balance the threads, are joined side by side into a stretch. */
 typedef struct Blocking {
     int threads;
     int64_t row_blocks, row_grain; /* blocks start at multiples of the grain */
     int64_t column_blocks, column_grain;
+    int64_t most_joined;
     int64_t stretch;
     int64_t strip;
     ProductSteps products[MOST_PRODUCTS];

@@ -30,6 +30,8 @@ static const Chain chains[] = {
      2e-5, false},
     {"transposed_doubles", "x f64[270,37]; w f64[75,270]; r f64[37,75]",
      "output y = add(matmul(transpose(x), transpose(w)), r)", 1e-13, false},
+    {"blocks_that_threads_join", "x f32[139,31]; w f32[139,1270]; b f32[1270]",
+     "output y = abs(add(matmul(transpose(x), w), b))", 2e-5, false},
     {"a_gate", "x f32[12,260]; u f32[260,130]; w f32[130,260]",
      "output y = mul(sigmoid(matmul(x, u)), matmul(x, transpose(w)))", 2e-5, false},
     {"halves", "x f16[19,270]; w f16[270,70]", "output y = relu(matmul(x, w))", 2e-3, false},

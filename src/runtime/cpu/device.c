@@ -61,8 +61,8 @@ static void cpu_empty_pool(Device *device) {
     fgi_pool_empty(&((Cpu *)device)->memory.pool);
 }
 
-static void copy_pieces(const void *data, int rank, int64_t first, int64_t end) {
-    (void)rank;
+static void copy_pieces(const void *data, Taker *taker, int64_t first, int64_t end) {
+    (void)taker;
     const Command *copy = data;
     const int64_t start = first * COPY_PIECE;
     const size_t bytes = (size_t)(fgi_min(end * COPY_PIECE, (int64_t)copy->bytes) - start);
@@ -152,8 +152,8 @@ static void call_kernel(const Part *part, int64_t first, int64_t end) {
 }
 
 /* The blocks of a command's parts are numbered as one sequence. */
-static void run_blocks(const void *data, int rank, int64_t first, int64_t end) {
-    (void)rank;
+static void run_blocks(const void *data, Taker *taker, int64_t first, int64_t end) {
+    (void)taker;
     const Command *command = data;
     for (int i = 0; i < command->part_count && end > 0; i++) {
         const Part *part = &command->parts[i];

@@ -27,18 +27,18 @@ typedef struct Trial {
     PanelProduct product; /* without its addresses */
 } Trial;
 
-typedef void Task(const void *data, int rank, int64_t first, int64_t end);
+typedef void Task(const void *data, Taker *taker, int64_t first, int64_t end);
 
-static void clear(const void *data, int rank, int64_t first, int64_t end) {
-    (void)rank;
+static void clear(const void *data, Taker *taker, int64_t first, int64_t end) {
+    (void)taker;
     const Trial *trial = data;
     explicit_bzero(trial->memory + (size_t)first * trial->share,
                    (size_t)(end - first) * trial->share);
 }
 
 /* The C library's search is a plain read at the widest vectors. */
-static void read_shares(const void *data, int rank, int64_t first, int64_t end) {
-    (void)rank;
+static void read_shares(const void *data, Taker *taker, int64_t first, int64_t end) {
+    (void)taker;
     const Trial *trial = data;
     for (int64_t i = first * trial->repeats; i < end * trial->repeats; i++) {
         const char *volatile own = trial->memory + (size_t)(i / trial->repeats) * trial->share;
@@ -47,8 +47,8 @@ static void read_shares(const void *data, int rank, int64_t first, int64_t end) 
     }
 }
 
-static void copy_shares(const void *data, int rank, int64_t first, int64_t end) {
-    (void)rank;
+static void copy_shares(const void *data, Taker *taker, int64_t first, int64_t end) {
+    (void)taker;
     const Trial *trial = data;
     for (int64_t i = first * trial->repeats; i < end * trial->repeats; i++) {
         char *own = trial->memory + (size_t)(i / trial->repeats) * trial->share;
@@ -56,8 +56,8 @@ static void copy_shares(const void *data, int rank, int64_t first, int64_t end) 
     }
 }
 
-static void multiply_in_shares(const void *data, int rank, int64_t first, int64_t end) {
-    (void)rank;
+static void multiply_in_shares(const void *data, Taker *taker, int64_t first, int64_t end) {
+    (void)taker;
     const Trial *trial = data;
     for (int64_t block = first; block < end; block++) {
         char *own = trial->memory + (size_t)block * trial->share;

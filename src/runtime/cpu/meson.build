@@ -16,6 +16,7 @@ cpu_sources = files(
   'products/operands.c',
   'products/whole_rows.c',
   'threads.c',
+  'work.c',
 )
 
 inner_kernel_sources = files('products/baseline.c', 'products/bytes/baseline.c')

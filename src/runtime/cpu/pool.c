@@ -1,7 +1,6 @@
 /* A caller reserves idle workers, offers each a range of the blocks, and starts on its own range.
- * Every thread takes its range a chunk at a time, and then steals chunks from the others. At the
- * end the caller withdraws the offers that were not accepted. So it waits only for threads that are
- * at work, and when all of them arrive in time, each has the same range as in the last run. */
+ * At the end it withdraws the offers that were not accepted, whose blocks have been stolen. So it
+ * waits only for threads that are at work. */
 #include "runtime/cpu/pool.h"
 
 #include "base/clock.h"
@@ -12,7 +11,6 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -23,29 +21,15 @@ enum {
      * any thread that is ready to run, and then it sleeps. */
     SPIN_NANOSECONDS = 4000,
     YIELD_NANOSECONDS = 500000,
-    /* A chunk is half of what is left of a range, but at least this fraction of the whole range. */
-    SMALLEST_CHUNK_DIVISOR = 16,
     /* A worker that could not be started is not tried again for this long. */
     RETRY_NANOSECONDS = 1000000000,
     WORKER_STACK_BYTES = 2 << 20,
-    /* Processors fetch cache lines in pairs. */
-    LINE_PAIR_BYTES = 128,
 };
-
-/* One thread's blocks. The ranges of a run form a ring. */
-typedef struct Range {
-    alignas(LINE_PAIR_BYTES) _Atomic int64_t next;
-    int64_t end;
-    int64_t smallest_chunk;
-    struct Range *neighbour;
-    int rank;
-    Work work;
-} Range;
 
 typedef enum WorkerState { IDLE, OFFERED, WORKING } WorkerState;
 
 typedef struct Worker {
-    Range range;
+    BlockRange range;
     /* The worker spins on this line. */
     alignas(LINE_PAIR_BYTES) atomic_int state;
     atomic_int sleepers;
@@ -124,26 +108,6 @@ static bool settle_offer(Worker *worker, int state) {
 
 /* ---- Working ---- */
 
-static void drain_range(Range *range, int rank) {
-    int64_t first = atomic_load_explicit(&range->next, memory_order_relaxed);
-    while (first < range->end) {
-        const int64_t left = range->end - first;
-        const int64_t end = first + fgi_min(left, fgi_max(left / 2, range->smallest_chunk));
-        if (atomic_compare_exchange_weak(&range->next, &first, end)) {
-            range->work.function(range->work.data, rank, first, end);
-            first = end;
-        }
-    }
-}
-
-static void drain_ring(Range *own) {
-    Range *range = own;
-    do {
-        drain_range(range, own->rank);
-        range = range->neighbour;
-    } while (range != own);
-}
-
 /* An offer of no function ends the thread. */
 static void *serve(void *data) {
     Worker *worker = data;
@@ -156,7 +120,7 @@ static void *serve(void *data) {
         if (!worker->range.work.function) {
             return NULL;
         }
-        drain_ring(&worker->range);
+        fgi_drain_ring(&worker->range, worker->range.number);
         announce_state(worker, IDLE);
     }
 }
@@ -238,34 +202,24 @@ static int reserve_workers(int wanted, int pool_size, Worker **list) {
     return count;
 }
 
-static void assign_range(Range *range, const Work *work, int rank, int threads, Range *neighbour) {
-    const int64_t first = fgi_range_start(work, rank, threads);
-    atomic_store_explicit(&range->next, first, memory_order_relaxed);
-    range->end = fgi_range_start(work, rank + 1, threads);
-    range->smallest_chunk = fgi_ceil_div(range->end - first, SMALLEST_CHUNK_DIVISOR);
-    range->neighbour = neighbour;
-    range->rank = rank;
-    range->work = *work;
-}
-
 void fgi_pool_run(const Work *work, int threads, int pool_size) {
     Worker *workers = NULL;
     threads = 1 + reserve_workers(threads - 1, (int)fgi_min(pool_size, MOST_THREADS - 1), &workers);
     if (!workers) {
-        work->function(work->data, 0, 0, work->blocks);
+        fgi_work_alone(work);
         return;
     }
-    Range own;
-    assign_range(&own, work, 0, threads, &workers->range);
+    BlockRange own;
+    fgi_assign_range(&own, work, 0, threads, &workers->range);
     int rank = 1;
-    for (Worker *worker = workers; worker; worker = worker->colleague) {
-        assign_range(&worker->range, work, rank++, threads,
-                     worker->colleague ? &worker->colleague->range : &own);
+    for (Worker *worker = workers; worker; worker = worker->colleague, rank++) {
+        fgi_assign_range(&worker->range, work, rank, threads,
+                         worker->colleague ? &worker->colleague->range : &own);
     }
     for (Worker *worker = workers; worker; worker = worker->colleague) {
         announce_state(worker, OFFERED);
     }
-    drain_ring(&own);
+    fgi_drain_ring(&own, 0);
     for (Worker *worker = workers; worker; worker = worker->colleague) {
         if (!settle_offer(worker, IDLE)) {
             wait_for_state(worker, IDLE);

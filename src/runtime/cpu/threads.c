@@ -25,26 +25,31 @@ Team fgi_team(int size) {
     return (Team){.size = size, .pool_size = (int)fgi_max(size, cpus) - 1};
 }
 
-typedef struct HostedWork {
-    Work work;
-    int tasks;
-} HostedWork;
+/* Any further tasks share these ranges. */
+enum { MOST_HOSTED_RANGES = 256 };
 
 static void run_task(int index, void *data) {
-    const HostedWork *hosted = data;
-    const Work *work = &hosted->work;
+    BlockRange *ranges = data;
     const FloatMode host = fgi_use_standard_float_mode();
-    work->function(work->data, index, fgi_range_start(work, index, hosted->tasks),
-                   fgi_range_start(work, index + 1, hosted->tasks));
+    fgi_drain_ring(&ranges[index % MOST_HOSTED_RANGES], index);
     fgi_restore_float_mode(host);
+}
+
+__attribute__((noinline)) static void run_on_host(const Team *team, int tasks, const Work *work) {
+    BlockRange ranges[MOST_HOSTED_RANGES];
+    const int count = (int)fgi_min(tasks, MOST_HOSTED_RANGES);
+    for (int i = 0; i < count; i++) {
+        fgi_assign_range(&ranges[i], work, i, count, &ranges[(i + 1) % count]);
+    }
+    team->parallel_for(tasks, run_task, ranges, team->user_data);
 }
 
 void fgi_share_work(const Team *team, int threads, Work work) {
     threads = (int)fgi_min(fgi_min(threads, team->size), work.blocks);
     if (threads <= 1) {
-        work.function(work.data, 0, 0, work.blocks);
+        fgi_work_alone(&work);
     } else if (team->parallel_for) {
-        team->parallel_for(threads, run_task, &(HostedWork){work, threads}, team->user_data);
+        run_on_host(team, threads, &work);
     } else {
         fgi_pool_run(&work, threads, team->pool_size);
     }

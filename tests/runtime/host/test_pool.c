@@ -47,8 +47,8 @@ typedef struct Visits {
     atomic_int begun;
 } Visits;
 
-static void visit(const void *data, int rank, int64_t first, int64_t end) {
-    (void)rank;
+static void visit(const void *data, Taker *taker, int64_t first, int64_t end) {
+    (void)taker;
     Visits *visits = (Visits *)data;
     for (visits->begun++; visits->begun < visits->quorum;) {
         sched_yield();
@@ -100,10 +100,10 @@ static void threads_that_all_arrive_keep_their_ranges(void **state) {
 }
 
 /* The worker stalls in its first chunk until every other block has been done. */
-static void stall(const void *data, int rank, int64_t first, int64_t end) {
+static void stall(const void *data, Taker *taker, int64_t first, int64_t end) {
     Visits *visits = (Visits *)data;
     static atomic_int finished;
-    visit(data, rank, first, end);
+    visit(data, taker, first, end);
     finished += (int)(end - first);
     while (!pthread_equal(pthread_self(), visits->threads[MOST_BLOCKS - 1]) && finished < 200) {
         sched_yield();
@@ -144,8 +144,8 @@ static void callers_share_the_workers(void **state) {
     }
 }
 
-static void note_worker(const void *data, int rank, int64_t first, int64_t end) {
-    visit(data, rank, first, end);
+static void note_worker(const void *data, Taker *taker, int64_t first, int64_t end) {
+    visit(data, taker, first, end);
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     ((Visits *)data)->counts[first] = sigismember(&blocked, SIGINT) ? gettid() : 0;
@@ -192,6 +192,40 @@ static void backwards(int count, fg_task_function task, void *task_data, void *u
     }
 }
 
+/* The first task to run must leave nothing for the others. */
+static void one_early_task(int count, fg_task_function task, void *task_data, void *user_data) {
+    const Visits *visits = user_data;
+    task(count - 1, task_data);
+    const int chunks = visits->begun;
+    for (int i = 0; i < count - 1; i++) {
+        task(i, task_data);
+    }
+    assert_int_equal(visits->begun, chunks);
+}
+
+static void count_blocks(const void *data, Taker *taker, int64_t first, int64_t end) {
+    Visits *visits = (Visits *)data;
+    visits->begun++;
+    for (int64_t block = first; block < end; block++) {
+        visits->counts[block % MOST_BLOCKS] += taker->rank + 1;
+    }
+}
+
+static void a_hosts_task_steals_from_those_that_are_late(void **state) {
+    (void)state;
+    enum { ROUNDS = 5 };
+    static const int sizes[] = {2, 7, MOST_THREADS};
+    for (int i = 0; i < COUNT(sizes); i++) {
+        Visits visits = {0};
+        const Team team = {.size = sizes[i], .parallel_for = one_early_task, .user_data = &visits};
+        fgi_share_work(&team, team.size,
+                       (Work){count_blocks, &visits, (int64_t)ROUNDS * MOST_BLOCKS});
+        for (int block = 0; block < MOST_BLOCKS; block++) {
+            assert_int_equal(visits.counts[block], ROUNDS * team.size);
+        }
+    }
+}
+
 static void a_host_may_supply_the_threads(void **state) {
     (void)state;
     const Script *script = read_script(training_step, NULL);
@@ -235,6 +269,7 @@ int main(int argc, char **argv) {
     ADD_TEST(callers_share_the_workers);
     ADD_TEST(an_idle_worker_sleeps_and_takes_no_signals);
     ADD_TEST(results_keep_their_bits_at_any_thread_count);
+    ADD_TEST(a_hosts_task_steals_from_those_that_are_late);
     ADD_TEST(a_host_may_supply_the_threads);
     ADD_TEST(a_thread_that_cannot_start_is_done_without);
     return finish_suite(argc, argv);

@@ -13,6 +13,8 @@ enum {
     /* Panels that are packed for each block are worth more rows than those that are ready. */
     MOST_ROWS_PACKED = 144,
     MOST_ROWS_TO_PACK = 192,
+    /* Processors with AVX-512 have twice that cache, and their runs are half as deep. */
+    MOST_ROWS_TO_PACK_WIDE = 432,
     /* Windows overlap, so more of them fit. */
     MOST_WINDOWS_TO_PACK = 576,
     FEW_ROWS = 24,
@@ -57,6 +59,10 @@ static bool is_plain_left(const ChainProduct *product) {
     const ChainOperand *left = &product->operands[LEFT_OPERAND];
     return left->form == OPERAND_IN_TILE || left->form == OPERAND_BY_DIGITS ||
            (left->form == OPERAND_IN_MEMORY && left->column_stride == 1);
+}
+
+static bool fits_left(const Planner *planner, const ChainProduct *product) {
+    return product->depth * planner->rows * planner->width <= KEPT_LEFT_BYTES;
 }
 
 static bool lies_across(const ChainOperand *operand) {
@@ -109,6 +115,21 @@ static void cut_columns(const Planner *planner, int64_t count) {
     blocking->stretch = fgi_ceil_div(units, blocking->column_blocks) * blocking->column_grain;
 }
 
+static int64_t most_block_rows(const Planner *planner) {
+    const ChainProduct *product = planner->plan->products;
+    if (product->operands[RIGHT_OPERAND].form == OPERAND_IN_PANELS) {
+        return MOST_ROWS_PACKED;
+    }
+    if (product->operands[LEFT_OPERAND].form == OPERAND_BY_DIGITS) {
+        return MOST_WINDOWS_TO_PACK;
+    }
+    const int64_t most =
+        planner->kernels->vector_bytes == 64 ? MOST_ROWS_TO_PACK_WIDE : MOST_ROWS_TO_PACK;
+    const int64_t kept = KEPT_LEFT_BYTES / fgi_max(1, product->depth * planner->width);
+    return is_plain_left(product) ? most
+                                  : clamp(kept / STRIP_ROWS * STRIP_ROWS, MOST_ROWS_TO_PACK, most);
+}
+
 /* Threads share out columns before rows, for each then reads its own part of the right operand. */
 static void cut_results(Planner *planner) {
     const ChainPlan *plan = planner->plan;
@@ -116,23 +137,25 @@ static void cut_results(Planner *planner) {
     const int threads = blocking->threads;
     const int64_t columns = fgi_chain_columns(plan);
     const int64_t panels = fgi_ceil_div(columns, planner->panel);
-    const OperandForm form = (OperandForm)plan->products->operands[RIGHT_OPERAND].form;
-    const bool windows = plan->products->operands[LEFT_OPERAND].form == OPERAND_BY_DIGITS;
-    const int64_t most_rows = form == OPERAND_IN_PANELS ? MOST_ROWS_PACKED
-                              : windows                 ? MOST_WINDOWS_TO_PACK
-                                                        : MOST_ROWS_TO_PACK;
-    cut_rows(planner, fgi_ceil_div(plan->rows, most_rows));
+    cut_rows(planner, fgi_ceil_div(plan->rows, most_block_rows(planner)));
     const int64_t row_bytes = clamp(
         RESULT_BYTES / (plan->producers + plan->stream_count) / planner->rows, BLOCK_ROW_BYTES / 2,
         planner->rows > FEW_ROWS ? BLOCK_ROW_BYTES : 4 * BLOCK_ROW_BYTES);
-    int64_t count = fgi_ceil_div(panels, fgi_max(1, row_bytes / planner->kernels->panel_bytes));
+    const int64_t widest = fgi_max(1, row_bytes / planner->kernels->panel_bytes);
     const int64_t others = plan->batches * blocking->row_blocks;
-    if (threads > 1 && others * panels >= 16 * (int64_t)threads && is_plain_left(plan->products)) {
-        count = fgi_max(count, fgi_ceil_div(8 * (int64_t)threads, others));
-    } else if (threads > 1 && (panels >= threads || planner->rows <= FEW_ROWS)) {
-        count = even_count(count, others, threads);
+    /* A thread's last blocks are single panels, unless each would copy its left operand again. */
+    const bool balances = others * panels >= 16 * (int64_t)threads ||
+                          (planner->rows > FEW_ROWS && others * panels % threads == 0);
+    if (threads > 1 && balances &&
+        (is_plain_left(plan->products) || fits_left(planner, plan->products))) {
+        cut_columns(planner, panels);
+        blocking->most_joined = fgi_min(widest, panels);
+        blocking->stretch *= blocking->most_joined;
+    } else {
+        const int64_t count = fgi_ceil_div(panels, widest);
+        const bool evens = threads > 1 && (panels >= threads || planner->rows <= FEW_ROWS);
+        cut_columns(planner, evens ? even_count(count, others, threads) : count);
     }
-    cut_columns(planner, count);
     if (planner->rows > FEW_ROWS) {
         cut_rows(planner, even_count(blocking->row_blocks, plan->batches * blocking->column_blocks,
                                      threads));
@@ -232,8 +255,7 @@ static void plan_product(const Planner *planner, int number) {
             ? depth
             : fgi_min(depth, fitting);
     plan_right(planner, product, steps, depth, columns);
-    steps->keeps_left =
-        copies && blocking->column_blocks > 1 && depth * row_bytes <= KEPT_LEFT_BYTES;
+    steps->keeps_left = copies && blocking->column_blocks > 1 && fits_left(planner, product);
     if (product->operands[LEFT_OPERAND].form == OPERAND_BY_DIGITS) {
         steps->left = claim(planner, (steps->left_depth + LISTED_AHEAD + planner->rows) *
                                          (int64_t)sizeof(int64_t));
@@ -272,8 +294,9 @@ void fgi_block_chain(const InnerKernels *kernels, int threads, ChainCall *call) 
     Blocking *blocking = &call->blocking;
     const int64_t width = fgi_width((fg_dtype)plan->dtype);
     Planner planner = {kernels, plan, blocking, width, kernels->panel_bytes / width, 0};
-    *blocking =
-        (Blocking){.threads = worthwhile_threads(plan, threads), .row_grain = kernels->tile_rows};
+    *blocking = (Blocking){.threads = worthwhile_threads(plan, threads),
+                           .row_grain = kernels->tile_rows,
+                           .most_joined = 1};
     for (int i = 0; i < plan->producers; i++) {
         if (plan->products[i].operands[LEFT_OPERAND].form == OPERAND_STAGED_ACROSS) {
             blocking->row_grain = STRIP_ROWS;

@@ -16,28 +16,53 @@ typedef struct Job {
     const Command *command;
 } Job;
 
-/* Part `number` of `count` even ones, which start at multiples of the grain. The last has the
- * ragged end, so it is never one of the shorter ones. */
-static Range share_of(int64_t extent, int64_t grain, int64_t number, int64_t count) {
+/* Some neighbours among `count` even parts, which start at multiples of the grain. The last part
+ * has the ragged end, so it is never one of the shorter ones. */
+static Range share_of(int64_t extent, int64_t grain, Range parts, int64_t count) {
     if (count == 1) {
         return (Range){0, extent};
     }
-    const Work units = {.blocks = fgi_ceil_div(extent, grain)};
-    const int64_t start = units.blocks - fgi_range_start(&units, count - number, count);
-    const int64_t end = units.blocks - fgi_range_start(&units, count - number - 1, count);
+    const int64_t units = fgi_ceil_div(extent, grain);
+    const int64_t start = units - fgi_range_start(units, count - parts.start, count);
+    const int64_t end = units - fgi_range_start(units, count - parts.end, count);
     return (Range){grain * start, fgi_min(grain * end, extent)};
 }
 
-static Region block_at(const ChainCall *call, int64_t batch, int64_t row_block,
-                       int64_t column_block) {
+/* Joins blocks from `*number` on, and steps past them. Those that lie side by side before `end` are
+ * cut into even stretches. */
+static Region join_blocks(const ChainCall *call, int64_t *number, int64_t end) {
     const Blocking *blocking = &call->blocking;
-    return (Region){
-        batch, share_of(call->plan->rows, blocking->row_grain, row_block, blocking->row_blocks),
-        share_of(fgi_chain_columns(call->plan), blocking->column_grain, column_block,
-                 blocking->column_blocks)};
+    const int64_t band = *number / blocking->column_blocks;
+    const int64_t column = *number % blocking->column_blocks;
+    const int64_t row = band % blocking->row_blocks;
+    int64_t count = fgi_min(end - *number, blocking->column_blocks - column);
+    count = count > 1 ? fgi_ceil_div(count, fgi_ceil_div(count, blocking->most_joined)) : 1;
+    *number += count;
+    return (Region){band / blocking->row_blocks,
+                    share_of(call->plan->rows, blocking->row_grain, (Range){row, row + 1},
+                             blocking->row_blocks),
+                    share_of(fgi_chain_columns(call->plan), blocking->column_grain,
+                             (Range){column, column + count}, blocking->column_blocks)};
 }
 
-static void run_blocks(const void *data, int rank, int64_t first, int64_t end) {
+static void run_chunk(Runner *runner, int64_t first, int64_t end) {
+    Region next = join_blocks(runner->call, &first, end);
+    for (bool more = true; more;) {
+        const Region block = next;
+        more = first < end;
+        next = join_blocks(runner->call, &first, end);
+        runner->batch = block.batch;
+        runner->next = next;
+        if (fgi_takes_rows(runner->call->plan)) {
+            fgi_run_whole_rows(runner, block.rows);
+        } else {
+            fgi_produce(runner, block.rows, block.columns);
+        }
+    }
+}
+
+/* The parts of operands that a thread has made ready last from one chunk to the next. */
+static void run_blocks(const void *data, Taker *taker, int64_t first, int64_t end) {
     const Job *job = data;
     const ChainCall *call = job->command->chain;
     const ChainPlan *plan = call->plan;
@@ -49,9 +74,9 @@ static void run_blocks(const void *data, int rank, int64_t first, int64_t end) {
                                                       : &kernels->i32,
                      .call = call,
                      .stages = job->command->parts,
-                     .workspace = blocking->thread_bytes
-                                      ? (char *)call->workspace + rank * blocking->thread_bytes
-                                      : NULL,
+                     .workspace = blocking->thread_bytes ? (char *)call->workspace +
+                                                               taker->rank * blocking->thread_bytes
+                                                         : NULL,
                      .width = fgi_width((fg_dtype)plan->dtype)};
     runner.panel = kernels->panel_bytes / runner.width;
     for (int tile = 0; tile < STAGED_TILE; tile++) {
@@ -60,27 +85,9 @@ static void run_blocks(const void *data, int rank, int64_t first, int64_t end) {
             runner.tiles[tile].pitch = blocking->pitches[tile];
         }
     }
-    int64_t column_block = first % blocking->column_blocks;
-    int64_t row_block = first / blocking->column_blocks % blocking->row_blocks;
-    runner.next = block_at(call, first / blocking->column_blocks / blocking->row_blocks, row_block,
-                           column_block);
-    for (int64_t number = first; number < end; number++) {
-        const Region block = runner.next;
-        column_block = column_block + 1 < blocking->column_blocks ? column_block + 1 : 0;
-        row_block = column_block > 0                       ? row_block
-                    : row_block + 1 < blocking->row_blocks ? row_block + 1
-                                                           : 0;
-        const Region next = block_at(call, block.batch + (column_block == 0 && row_block == 0),
-                                     row_block, column_block);
-        runner.batch = block.batch;
-        runner.next = next;
-        if (fgi_takes_rows(plan)) {
-            fgi_run_whole_rows(&runner, block.rows);
-        } else {
-            fgi_produce(&runner, block.rows, block.columns);
-        }
-        runner.next = next;
-    }
+    do {
+        run_chunk(&runner, first, end);
+    } while (fgi_take_chunk(taker, &first, &end));
 }
 
 void fgi_run_chain(const InnerKernels *kernels, const Team *team, const Command *command) {
