@@ -4,6 +4,7 @@
 #include "formats/formats.h"
 #include "formats/lexer.h"
 #include "formats/spelling.h"
+#include "graph/equality.h"
 
 #include <math.h>
 #include <string.h>
@@ -117,12 +118,7 @@ static fg_status write_leaf(Writer *writer, NodeId id, fg_error **error) {
 
 /* Whether `next` is the result after `node` of one and the same op. */
 static bool is_next_result(const Node *node, const Node *next) {
-    const size_t operand_bytes = (size_t)node->operand_count * sizeof(NodeId);
-    return next->op == node->op && next->result == node->result + 1 &&
-           next->operand_count == node->operand_count &&
-           (operand_bytes == 0 || next->operands == node->operands ||
-            memcmp(next->operands, node->operands, operand_bytes) == 0) &&
-           (next->attributes == node->attributes || fgi_attribute_count(node->op) == 0);
+    return next->result == node->result + 1 && fgi_same_call(node, next);
 }
 
 /* How many nodes from `first` on share a statement. */

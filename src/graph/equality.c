@@ -34,17 +34,9 @@ static bool same_attribute(const Attribute *a, const Attribute *b) {
            fgi_same_shape((Shape){a->count, a->ints}, (Shape){b->count, b->ints});
 }
 
-bool fgi_same_node(const Node *a, const Node *b) {
-    if (a->op != b->op || a->dtype != b->dtype || a->operand_count != b->operand_count ||
-        !fgi_same_shape(a->shape, b->shape)) {
+bool fgi_same_call(const Node *a, const Node *b) {
+    if (a->op != b->op || a->operand_count != b->operand_count) {
         return false;
-    }
-    if (a->op == OP_NUMBER) {
-        return same_number(a->number, b->number);
-    }
-    if (a->op == OP_CONSTANT) {
-        return a->contents.array == b->contents.array && a->contents.fill == b->contents.fill &&
-               a->sized == b->sized;
     }
     for (int i = 0; i < fgi_attribute_count(a->op); i++) {
         if (!same_attribute(&a->attributes[i], &b->attributes[i])) {
@@ -55,4 +47,18 @@ bool fgi_same_node(const Node *a, const Node *b) {
            memcmp(a->operands, b->operands, (size_t)a->operand_count * sizeof(NodeId)) == 0 ||
            (fgi_ops[a->op].traits & COMMUTES && a->operands[0] == b->operands[1] &&
             a->operands[1] == b->operands[0]);
+}
+
+bool fgi_same_node(const Node *a, const Node *b) {
+    if (a->op != b->op || a->dtype != b->dtype || !fgi_same_shape(a->shape, b->shape)) {
+        return false;
+    }
+    if (a->op == OP_NUMBER) {
+        return same_number(a->number, b->number);
+    }
+    if (a->op == OP_CONSTANT) {
+        return a->contents.array == b->contents.array && a->contents.fill == b->contents.fill &&
+               a->sized == b->sized;
+    }
+    return fgi_same_call(a, b);
 }

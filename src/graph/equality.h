@@ -7,5 +7,7 @@
 
 uint64_t fgi_hash_node(const Node *node);
 bool fgi_same_node(const Node *a, const Node *b);
+/* The same for nodes that are no leaves, whatever their types and shapes. */
+bool fgi_same_call(const Node *a, const Node *b);
 
 #endif

@@ -137,6 +137,14 @@ static void names_are_unique_whatever_the_labels(void **state) {
                      "x = input f32[];output a = x.0;");
 }
 
+static void the_results_of_an_op_with_attributes_share_a_statement(void **state) {
+    const Graph *graph = parsed(*state, V "x = input f32[4]\na, b = top_k(x, k=2)\n"
+                                          "c, d = split(x, indices=[1])");
+    assert_string_equal(statements(*state, graph),
+                        "x = input f32[4];a, b = top_k(x, k=2);c, d = split(x, indices=[1]);");
+    assert_int_equal(loaded(*state, "saved.fg")->nodes.count, graph->nodes.count);
+}
+
 static void parted_results_get_a_statement_each(void **state) {
     Graph *graph = parsed(*state, V "x = input f32[4]\nz = input f32[4]\n"
                                     "a, b = relu_v2(x)\nc, d = relu_v2(z)");
@@ -242,6 +250,7 @@ int main(void) {
         FIXTURE_TEST(every_bit_of_every_type_survives),
         FIXTURE_TEST(graphs_that_share_a_large_value_share_its_file),
         FIXTURE_TEST(names_are_unique_whatever_the_labels),
+        FIXTURE_TEST(the_results_of_an_op_with_attributes_share_a_statement),
         FIXTURE_TEST(parted_results_get_a_statement_each),
         FIXTURE_TEST(internal_graphs_say_so),
         FIXTURE_TEST(comments_give_types_and_kernels),

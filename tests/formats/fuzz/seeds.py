@@ -23,6 +23,8 @@ LEAVES = {
     "h": "h = parameter bf16[2,2] = [[1e-3, -0.0], [inf, nan]]",
     "b": "b = constant bool[3] = [true, false, true]",
     "s": "s = parameter u64[] = 18446744073709551615",
+    "im": "im = input f32[1,2,n + 2,4]",
+    "c": "c = constant f32[2,1,2,2] = 0.5",
 }
 STATEMENTS = [
     'output "a\\"\\n\\xFF/" = where(b, Squared_Difference(x, w), -inf)  # a comment',
@@ -43,6 +45,13 @@ STATEMENTS = [
     "output g = grad(reduce_prod(pad(gather(w, k), before=[0, 1], after=[1, 0])), w)",
     "output y = pad(reshape(x, shape=[3*n]), before=[-n % 4], after=[max(n-1, 0, 2) // (n + 1)])",
     'u = input i8[2 * n+1, "a b"]\noutput y = dims(values=[broadcast(n, "a b"), -(min(n, 4) - 7)])',
+    "output y = conv(im, c, groups=2, stride=[1, 2], padding=[1, 0, 0, n], dilation=[2, 1])",
+    "output g = grad(reduce_sum(conv_transpose(im, c, stride=[2], output_padding=[1, 0])), im)",
+    "output y = avg_pool(max_pool(im, kernel=[2], ceil_mode=true), kernel=[1, 2], padding=[0, 1])",
+    "output y = resize(group_norm(im, groups=2), scale_factor=1.5, mode=cubic, antialias=true)",
+    "y, at = top_k(cumsum(x, axis=1, reverse=true), k=2)\noutput z = take_along_axis(sort(x), at)",
+    'u, v = split(tile(w, reps=[2, 1]), sections=2)\noutput y = einsum(u, v, equation="ij,kj->ik")',
+    "output y = cross_entropy(roll(w, shift=[1]), abs(k), reduction=sum), z = var(tril(x, k=1))",
 ]
 
 
