@@ -109,11 +109,13 @@ class Interface(CommandTest):
 
 
 @needs_json
-class Client(CommandTest):
+class Clients(CommandTest):
     def run_on(self, device):
-        command = [os.environ["FUSEGRAPH_TEST_CLIENT"], device, self.folder]
-        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
-        self.assertEqual((done.returncode, done.stdout), (0, "all as released\n"), done.stderr)
+        for client in os.environ["FUSEGRAPH_TEST_CLIENTS"].splitlines():
+            command = [client, device, self.folder]
+            done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+            outcome = done.returncode, done.stdout
+            self.assertEqual(outcome, (0, "all as released\n"), f"{client}: {done.stderr}")
 
     def test_on_the_cpu(self):
         self.run_on("cpu")
@@ -132,10 +134,10 @@ class StoredFiles(CommandTest):
             for each in printed["outputs"]
         }
 
-    def test_graphs_of_format_1_give_what_they_gave(self):
+    def expect_results_of_format(self, version):
         steps = self.write_npy("steps.npy", Array("<i8", (2,), [1, -2]))
-        wanted = json.loads((STORED / "results_1.json").read_text())
-        for graph in ("typed_1.fg", "saved_1.fg"):
+        wanted = json.loads((STORED / f"results_{version}.json").read_text())
+        for graph in (f"typed_{version}.fg", f"saved_{version}.fg"):
             results = self.results_of(STORED / graph, "--dim=n=2", f"--input=steps={steps}")
             self.assertEqual(list(results), list(wanted))
             for name, (dtype, shape, values) in wanted.items():
@@ -143,6 +145,13 @@ class StoredFiles(CommandTest):
                     self.assertEqual(results[name][:2], (dtype, shape))
                     for got, want in zip(results[name][2], values, strict=True):
                         self.assertTrue(math.isclose(got, want, rel_tol=1e-6), (got, want))
+
+    def test_graphs_of_format_1_give_what_they_gave(self):
+        self.expect_results_of_format(1)
+
+    @needs_json
+    def test_graphs_of_format_2_give_what_they_gave(self):
+        self.expect_results_of_format(2)
 
     @needs_json
     def test_saved_parameters_of_every_type_load(self):
