@@ -251,12 +251,16 @@ static void inside_a_host(Trial *t) {
     STEP(fg_context_set_allocator(guest, &allocator, E));
     MAKE(t->graphs[0], fg_graph_parse(guest,
                                       "fusegraph 2\nx = input f32[2]\n"
-                                      "i = constant i32[2] = [1, 0]\noutput y = gather(x, i)",
+                                      "i = parameter i32[2] = [1, 0]\noutput y = gather(x, i)",
                                       NULL, E));
     MAKE(t->programs[0], fg_compile(t->graphs[0], NULL, E));
     MAKE(t->tensors[0], fg_tensor_create(guest, FG_F32, DIMS(2), FLOATS(3, 4), E));
     call_with_x(t, t->programs[0], t->tensors[0]);
     STEP(fg_program_poll(t->programs[0], E));
+    MAKE(t->tensors[2], fg_tensor_create(guest, FG_I64, DIMS(1), (int64_t[]){1}, E));
+    STEP(fg_program_copy_index_flag(t->programs[0], t->tensors[2], E));
+    MAKE(t->tensors[3], fg_tensor_convert(t->tensors[2], FG_F32, E));
+    answer(t, t->tensors[3]);
     /* This block is held back until the next run has followed every stream. */
     MAKE(t->tensors[1], fg_tensor_allocate(guest, FG_F32, DIMS(2), E));
     STEP(fg_context_order_after(guest, FG_ALL_STREAMS, E));
@@ -347,6 +351,20 @@ static void saved_graphs(Trial *t) {
     answer_output(t, t->programs[0], "y");
 }
 
+/* The program must still run afterwards. */
+static void exports(Trial *t) {
+    MAKE(t->graphs[0], fg_graph_parse(t->context,
+                                      "fusegraph 2\nx = input f32[n,2]\n"
+                                      "w = parameter f32[2,2] = [1, 0, 1, 1]\n"
+                                      "output y = neg(matmul(x, w))",
+                                      NULL, E));
+    MAKE(t->programs[0], fg_compile(t->graphs[0], NULL, E));
+    STEP(fg_program_export(t->programs[0], t->folder, NULL, "cpu", 1, &(fg_dim_range){"n", 1, 2},
+                           NULL, E));
+    MAKE(t->tensors[0], fg_tensor_create(t->context, FG_F32, DIMS(1, 2), FLOATS(3, 4), E));
+    call_with_x(t, t->programs[0], t->tensors[0]);
+}
+
 /* y = Softmax(Gemm(Reshape(x, s), w)), with inputs x f32[n,1,2] and s i64[2]. */
 static const char model[] =
     "\x08\x08:\x8b\x01"
@@ -385,10 +403,11 @@ const Scenario scenarios[] = {
     {"convolution", convolution, "f32[2] 37 47", NULL},
     {"eager_mode", eager_mode, "f32[2] 7 10", NULL},
     {"tensors", tensors, "f32[4] 1 2 5 6", NULL},
-    {"inside_a_host", inside_a_host, "f32[4] 4 3 4 3", NULL},
+    {"inside_a_host", inside_a_host, "f32[5] 4 3 0 4 3", NULL},
     {"checkpoints", checkpoints, "f32[2] 1 2", JSON_LACK},
     {"frozen_weights", frozen_weights, "f32[3] 7 4 5", JSON_LACK},
     {"saved_graphs", saved_graphs, "f32[2] -7 -8", NULL},
+    {"exports", exports, "f32[2] -7 -4", NULL},
     {"onnx_models", onnx_models, "f32[2] 0.5 0.5", NULL},
 };
 const int scenario_count = COUNT(scenarios);
