@@ -1,4 +1,4 @@
-/* The state of the generator of random graphs, which random_graph.c and random_named.c share. */
+/* The state of the generator of random graphs, which its files share. */
 #ifndef FG_TESTS_GENERATOR_H
 #define FG_TESTS_GENERATOR_H
 
@@ -44,8 +44,6 @@ Value pick_value(Generator *generator);
 Op pick_op(Generator *generator);
 /* Adds a statement, unless the graph rules refuse it or its result is too large. */
 bool try_statement(Generator *generator, int results, const char *expression);
-/* The same for an op on x, with random arguments. */
-bool try_op(Generator *generator, Op op, Value x);
 const char *add_leaf(Generator *generator, const char *role, fg_dtype dtype, Shape shape);
 /* A new leaf that broadcasts to x. */
 const char *add_partner(Generator *generator, Value x);
@@ -53,6 +51,11 @@ const char *add_partner(Generator *generator, Value x);
 void add_ops(Generator *generator, int ops, bool (*attempt)(Generator *));
 /* Parameters come first among the values. */
 void add_results(Generator *generator, int parameters);
+
+/* ---- random_arguments.c ---- */
+
+/* try_statement for an op on x, with random arguments. */
+bool try_op(Generator *generator, Op op, Value x);
 
 /* ---- random_arranging.c ---- */
 

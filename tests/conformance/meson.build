@@ -7,6 +7,7 @@ random_sources = files(
   'random_extents.c',
   'random_gradient.c',
   'random_graph.c',
+  'random_arguments.c',
   'random_layers.c',
   'random_named.c',
   'random_networks.c',

@@ -1,8 +1,7 @@
-"""torch.compile with our back end keeps PyTorch's meaning, and runs in PyTorch what we lack."""
+"""torch.compile with our back end keeps PyTorch's meaning."""
 
 import copy
 import gc
-import logging
 import math
 import re
 import subprocess
@@ -16,67 +15,19 @@ import torch
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
+from torch_checks import (
+    agree,
+    compiled,
+    fallbacks,
+    gradients_agree,
+    peek,
+    start_afresh,
+    turn,
+)
 
 from fusegraph.torch import _parts, _table, report
 
-
-@torch.library.custom_op("fusegraph_tests::turn", mutates_args=())
-def turn(x: torch.Tensor) -> torch.Tensor:
-    """An op that no row will ever have."""
-    return x.flip(0).contiguous()
-
-
-@torch.library.custom_op("fusegraph_tests::peek", mutates_args=())
-def peek(x: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
-    """One that depends on strides."""
-    return x * memory.as_strided((x.shape[-1],), (1,))
-
-
-peek.register_fake(lambda x, _: torch.empty_like(x))
-turn.register_fake(lambda x: x.new_empty(x.shape))
-turn.register_autograd(lambda _, gradient: turn(gradient))
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch._dynamo.reset()
-    torch.manual_seed(0)
-    report(clear=True)
-
-
-def compiled(function, dynamic=False, **options):
-    options = {"compile": "never", **options}
-    return torch.compile(
-        function, backend="fusegraph", dynamic=dynamic, fullgraph=True, options=options
-    )
-
-
-def fallbacks():
-    return {fallback.op: fallback.reason for fallback in report().fallbacks}
-
-
-def sharing(tensors):
-    """For each tensor, the first that has its memory, and its place there."""
-    memories = [tensor.untyped_storage().data_ptr() for tensor in tensors]
-    return [(memories.index(m), t.storage_offset()) for m, t in zip(memories, tensors, strict=True)]
-
-
-def agree(function, ours, *args, check_stride=True):
-    """Compares the values, strides and aliases of the results, and of the arguments afterwards."""
-    outcomes = []
-    for each in (ours, function):
-        given = copy.deepcopy(args)
-        results = each(*given)
-        results = results if isinstance(results, tuple) else (results,)
-        outcomes.append([*given, *results])
-    assert_close(*outcomes, check_stride=check_stride)
-    got, wanted = ([x for x in row if torch.is_tensor(x) and x.numel()] for row in outcomes)
-    assert sharing(got) == sharing(wanted)
-
-
-def gradients_agree(function, ours, *args):
-    found = [torch.autograd.grad(each(*args).square().sum(), args) for each in (ours, function)]
-    assert_close(*found, rtol=1e-4, atol=1e-4)
+setup_function = start_afresh
 
 
 # ---- Finding it, and its options ----
@@ -434,78 +385,6 @@ def test_threads_share_a_function_and_may_change_their_count():
     for act in (threading.Thread.start, threading.Thread.join):
         list(map(act, threads))
     assert not wrong and not fallbacks()
-
-
-# ---- What runs in PyTorch ----
-
-
-def test_parts_are_few_and_the_report_says_what_lies_between(caplog):
-    def function(x):
-        a, b = turn(x + 1) * 2, turn(x - 1) * 3
-        return turn(a + b).exp() + torch.arange(4), x.cos()
-
-    with caplog.at_level(logging.INFO, "fusegraph.torch"):
-        agree(function, compiled(function), torch.randn(4))
-    (fallback,) = report().fallbacks
-    assert (report().programs, fallback.count) == (3, 3)
-    assert fallback.place.startswith("test_torch_backend.py:")
-    assert "3 x fusegraph_tests.turn.default at test_torch_backend.py" in caplog.text
-    assert report(clear=True).graphs == 1 and report().graphs == 0
-
-
-def test_types_and_devices_that_we_lack():
-    def function(x):
-        return (torch.complex(x, x + 1) * 1j).conj().imag * 2
-
-    agree(function, compiled(function), torch.randn(4))
-    assert fallbacks()["aten.mul.Tensor"] in (
-        "fusegraph has no type torch.complex64",
-        "it has a tensor whose memory does not hold its values",
-    )
-    assert compiled(lambda x: x.sin())(torch.ones(2, device="meta")).is_meta
-    assert fallbacks()["aten.sin.default"] == "fusegraph has no device meta"
-
-
-@pytest.mark.parametrize(
-    ("row", "reason"),
-    [
-        (lambda op, x: x.reshape(7), "reshape"),
-        (lambda op, x: x[:2], "its row gave the shape (2,) in place of (4,)"),
-        (lambda op, x: None, "does not give"),
-    ],
-)
-def test_an_op_that_cannot_be_traced_runs_in_pytorch(monkeypatch, row, reason):
-    def function(x):
-        return (x + 1).sin() * 2
-
-    monkeypatch.setitem(_table.ROWS, torch.ops.aten.sin.default, _table.Row(row))
-    agree(function, compiled(function), torch.randn(4))
-    assert list(fallbacks()) == ["aten.sin.default"] and reason in fallbacks()["aten.sin.default"]
-
-
-def test_a_part_that_cannot_be_compiled_runs_in_pytorch(monkeypatch, caplog):
-    def refuse(*_):
-        raise ValueError("too large")
-
-    def function(x, n):
-        y = turn((x.t() + n).exp())
-        x.add_(y.view(-1)[: x.shape[1]])
-        return y.t() * (x.shape[0] // 2)
-
-    monkeypatch.setattr(_parts, "_runner", refuse)
-    agree(function, compiled(function, dynamic=True), torch.randn(5, 4), -3)
-    assert fallbacks()["aten.exp.default"] == "its program was refused: too large"
-    assert "WARNING" in caplog.text
-
-
-def test_branches_run_in_pytorch():
-    def function(x):
-        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,)) + 1
-
-    ours = compiled(function)
-    for x in (torch.ones(3), -torch.ones(3)):
-        assert_close(ours(x), (x * 2).sin() + 1 if x[0] > 0 else (x * 2).cos() + 1)
-    assert list(fallbacks()) == ["cond"]
 
 
 # ---- Frozen weights ----
