@@ -41,7 +41,7 @@ const OnnxAttribute *fgi_onnx_typed_attribute(Builder *b, const char *name, Onnx
 
 int64_t fgi_onnx_int(Builder *b, const char *name, int64_t fallback) {
     const OnnxAttribute *attribute = fgi_onnx_typed_attribute(b, name, ONNX_INT, false);
-    return attribute ? attribute->ints[0] : fallback;
+    return attribute ? unnamed(attribute->ints[0]) : fallback;
 }
 
 double fgi_onnx_real(Builder *b, const char *name, double fallback) {

@@ -272,7 +272,7 @@ const HostArray *fgi_onnx_elements(Builder *b, NodeId value) {
 
 Ints fgi_onnx_unnamed(Ints ints) {
     for (int i = 0; i < ints.count; i++) {
-        ints.items[i] = fgi_max(ints.items[i], -FGI_HUGE / 2);
+        ints.items[i] = unnamed(ints.items[i]);
     }
     return ints;
 }

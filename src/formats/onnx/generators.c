@@ -160,7 +160,7 @@ static void convert_range(Builder *b) {
 /* A count that is given as one element of any type. */
 static int64_t count_input(Builder *b, int index, const char *what) {
     const Bits bits = fgi_encode(fgi_onnx_number(b, input(b, index)), FG_I64);
-    return checked_extent(b, fgi_decode(bits, FG_I64).integer, what);
+    return checked_extent(b, unnamed(fgi_decode(bits, FG_I64).integer), what);
 }
 
 static void convert_eye_like(Builder *b) {

@@ -149,8 +149,12 @@ static inline int axis_of(Builder *b, NodeId x, int64_t fallback) {
 static inline int64_t plain_extent(Builder *b, NodeId x, int64_t axis) {
     return fgi_onnx_plain(b, extent_of(b, x, axis));
 }
+/* Raises a number from the file that would read as an expression. It stays far below 0. */
+static inline int64_t unnamed(int64_t number) {
+    return fgi_max(number, -FGI_HUGE / 2);
+}
 static inline int64_t required_int(Builder *b, const char *name) {
-    return fgi_onnx_typed_attribute(b, name, ONNX_INT, true)->ints[0];
+    return unnamed(fgi_onnx_typed_attribute(b, name, ONNX_INT, true)->ints[0]);
 }
 /* Not given, if the list is absent. */
 static inline Attribute optional_list(Ints ints) {

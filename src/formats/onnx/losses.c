@@ -10,8 +10,10 @@ static Loss read_loss(Builder *b) {
     const Ints samples = new_ints(b, scores.rank - 1, scores.dims + 1);
     samples.items[0] = scores.dims[0];
     loss.labels = require_shape(b, signed_input(b, 1), "the input of labels", as_shape(samples));
-    loss.ignores = fgi_onnx_attribute(b, "ignore_index") != NULL;
-    loss.ignored_label = fgi_onnx_int(b, "ignore_index", 0);
+    /* A label is no size, so it keeps any value. */
+    const OnnxAttribute *ignored = fgi_onnx_typed_attribute(b, "ignore_index", ONNX_INT, false);
+    loss.ignores = ignored != NULL;
+    loss.ignored_label = ignored ? ignored->ints[0] : 0;
     loss.reduction = (LossReduction)fgi_onnx_choice(b, "reduction", reductions);
     if (has_input(b, 2)) {
         loss.weights =

@@ -100,7 +100,7 @@ static void convert_top_k(Builder *b) {
     fgi_onnx_attribute(b, "sorted"); /* if not, any order will do */
     const int64_t count = fgi_onnx_opset(b) < 10
                               ? required_int(b, "k")
-                              : fgi_onnx_number(b, input_of_type(b, 1, FG_I64)).integer;
+                              : unnamed(fgi_onnx_number(b, input_of_type(b, 1, FG_I64)).integer);
     const TopK top = fgi_top_k(b, x, axis, count, largest);
     output(b, 0, top.values);
     output(b, 1, top.positions);

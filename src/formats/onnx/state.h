@@ -93,7 +93,7 @@ static inline bool fgi_onnx_has_named_shape(const Node *node) {
 void fgi_onnx_note_nodes(Builder *b);
 /* The elements of a small value that depends on nothing, or NULL if they take too much work. */
 const HostArray *fgi_onnx_cheap_elements(Builder *b, NodeId value);
-/* Raises numbers from the file that would read as expressions. They stay far below 0. */
+/* The same as `unnamed`, for each number of a list. */
 Ints fgi_onnx_unnamed(Ints ints);
 
 /* ---- shape_arithmetic.c ---- */

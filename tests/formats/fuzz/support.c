@@ -1,6 +1,8 @@
 /* The fuzz targets' folder, context and entry point, and the running of small graphs. */
 #include "fuzz.h"
 
+#include "graph/window.h"
+
 #include <ftw.h>
 #include <math.h>
 #include <stdio.h>
@@ -94,6 +96,18 @@ typedef struct Measuring {
     const Graph *graph;
 } Measuring;
 
+/* A pooling's window may be far larger than any tensor. */
+static double elements_visited(const Graph *graph, const Node *node) {
+    double count = (double)fgi_count(node->shape);
+    if (node->op == OP_MAX_POOL || node->op == OP_AVG_POOL) {
+        const Window window = fgi_window_of(graph, node);
+        for (int i = 0; i < window.rank; i++) {
+            count *= (double)window.axes[i].taps;
+        }
+    }
+    return count;
+}
+
 static fg_status check_small(void *data, fg_error **error) {
     Measuring *measuring = data;
     const int dim_count = measuring->graph->dim_names.list.count;
@@ -104,9 +118,9 @@ static fg_status check_small(void *data, fg_error **error) {
     Graph sized;
     FGI_TRY(fgi_specialise(&measuring->arena, measuring->graph,
                            fgi_sizes_pinned(&measuring->arena, dim_count, sizes), &sized, error));
-    int64_t elements = 0;
+    double elements = 0;
     for (NodeId id = 0; id < sized.nodes.count && elements <= MOST_ELEMENTS; id++) {
-        elements += fgi_count(fgi_node(&sized, id)->shape);
+        elements += elements_visited(&sized, fgi_node(&sized, id));
     }
     return sized.nodes.count > MOST_NODES || elements > MOST_ELEMENTS
                ? fgi_fail(error, FG_ERROR_LIMIT, "the graph is too large to run here")

@@ -34,13 +34,10 @@ class Replay(unittest.TestCase):
                 )
 
     def test_no_finding_shows_its_fault(self):
-        if not FINDINGS.exists():
-            self.skipTest("fuzzing has found nothing")
         for target in TARGETS:
-            with self.subTest(target):
-                self.replay(
-                    target, sorted(FINDINGS.glob(f"{target}/*")), FUSEGRAPH_FUZZ_ARCH="sm_90"
-                )
+            if found := sorted(FINDINGS.glob(f"{target}/*")):
+                with self.subTest(target):
+                    self.replay(target, found, FUSEGRAPH_FUZZ_ARCH="sm_90")
 
 
 if __name__ == "__main__":

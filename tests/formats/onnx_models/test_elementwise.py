@@ -112,6 +112,8 @@ BAD_NODES = [
     case("a scan without an axis", "CumSum", [ONES, i64([])], "one number"),
     case("more taken than there are", "TopK", [ONES, i64([4])], "K is 4", outputs=2),
     case("a negative count taken", "TopK", [ONES, i64([-1])], "K is -1", outputs=2),
+    case("a count like a named size", "TopK", [ONES, i64([2**56 - 2**63])], "K is -", outputs=2),
+    case("a window like one", "HannWindow", [i64(2**56 - 2**63)], "cannot be negative"),
 ]
 
 REFUSALS = [
