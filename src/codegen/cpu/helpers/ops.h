@@ -32,11 +32,23 @@
 #define LANE_OF(lane, x) (x)[lane]
 #endif
 
+/* Without SSE4.1, gcc 12 crashes on a choice by a mask of 64-bit lanes that comes from two
+ * branches, so it must not know that a vector is a mask. */
+#if defined(__x86_64__) && !defined(__SSE4_1__) && !defined(__clang__)
+#define fg_hide_wide_mask(x)                                                                       \
+    if (sizeof((x)[0]) == 8) {                                                                     \
+        __asm__("" : "+xm"(x));                                                                    \
+    }
+#else
+#define fg_hide_wide_mask(x)
+#endif
+
 /* Converts between integer vectors, wrapping. It narrows by halves, because gcc does any larger
  * step one lane at a time. */
 #define fg_resize(T, x)                                                                            \
     ({                                                                                             \
         __auto_type from64_ = (x);                                                                 \
+        fg_hide_wide_mask(from64_);                                                                \
         __auto_type from32_ =                                                                      \
             __builtin_choose_expr(sizeof(T) < sizeof(vi32) && sizeof(from64_) > sizeof(vi32),      \
                                   __builtin_convertvector(from64_, vi32), from64_);                \
