@@ -198,6 +198,15 @@ typedef struct PackedConstants {
 /* The buffer's number (stages.c). */
 int fgi_packed_buffer(PackedConstants *constants, PackedConstant constant);
 
+static inline bool fgi_updates_in_place(const Kernel *kernel) {
+    for (int i = 0; i < kernel->pointers.count; i++) {
+        if (kernel->pointers.items[i].bytes_read && kernel->pointers.items[i].bytes_written) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* How a stage of a chain differs from the kernel of a group. */
 typedef struct Stage {
     /* If not NO_NODE, this is written to the staged tile, in place of the group's members. */

@@ -40,6 +40,27 @@ static void a_parameter_that_cannot_be_updated_in_place_carries_over(void **stat
     }
 }
 
+/* On a GPU, the threads past the last row or column repeat it, and may start late. */
+static void a_reduction_that_updates_a_parameter_gives_its_old_value_to_every_point(void **state) {
+    (void)state;
+    static const char *const texts[] = {
+        "x = input i64[18]\np = parameter i64[] = 3\ny = add(x, p)\noutput y\n"
+        "assign(p, sub(p, reduce_sum(y)))",
+        "x = input i64[3,18]\np = parameter i64[3,1] = 3\ny = add(x, p)\noutput y\n"
+        "assign(p, sub(p, reduce_sum(y, axes=[1], keepdims=true)))",
+        "x = input i64[9,200]\np = parameter i64[200] = 3\ny = add(x, p)\noutput y\n"
+        "assign(p, sub(p, reduce_sum(y, axes=[0])))",
+    };
+    for (int i = 0; i < COUNT(texts); i++) {
+        const Script *script = read_script(texts[i], NULL);
+        const Arrays want = run_script(reference(), script, FUSED).results;
+        /* The simulated GPU turns its order round from one launch to the next. */
+        for (int turn = 0; turn < 2; turn++) {
+            expect_results(run_script(device(), script, FUSED).results, want, 0);
+        }
+    }
+}
+
 static void timing_runs_are_real_runs(void **state) {
     (void)state;
     fg_program *program = compile_text(device(), COUNTER, NULL);
@@ -151,6 +172,7 @@ static void clones_run_on_several_threads(void **state) {
 void add_state_tests(void) {
     ADD_TEST(each_run_updates_a_parameter_once);
     ADD_TEST(a_parameter_that_cannot_be_updated_in_place_carries_over);
+    ADD_TEST(a_reduction_that_updates_a_parameter_gives_its_old_value_to_every_point);
     ADD_TEST(timing_runs_are_real_runs);
     ADD_TEST(each_compile_starts_from_the_first_value);
     ADD_TEST(a_parameter_from_a_tensor_is_that_tensor);

@@ -150,16 +150,12 @@ static bool is_streaming(const Kernel *kernel, const Target *target) {
 static bool can_overlap(Arena *arena, const Kernel *kernel, const CpuSchedule *schedule) {
     const int64_t row = kernel->domain.extents[AXIS_INNER];
     if (kernel->is_stage || schedule->tiled || schedule->spill != NO_VALUE ||
+        fgi_updates_in_place(kernel) ||
         kernel->code.items[kernel->ends[AXIS_INNER]].code != CODE_NUMBER ||
         !is_known_or_worth_asking(kernel, schedule->lanes, row) ||
         (schedule->span && !fgi_is_flat(kernel) &&
          !is_known_or_worth_asking(kernel, row, schedule->span))) {
         return false;
-    }
-    for (int i = 0; i < kernel->pointers.count; i++) {
-        if (kernel->pointers.items[i].bytes_read && kernel->pointers.items[i].bytes_written) {
-            return false;
-        }
     }
     /* No lane fact may rest on a vector starting at a multiple of its size. */
     const LaneFacts *facts = fgi_lane_facts(arena, kernel, AXIS_INNER, schedule->lanes);

@@ -10,6 +10,7 @@ typedef struct Walk {
     int axis;
     const Expr *start;
     int step;
+    const Expr *if_own; /* NULL, or a condition without which the thread computes no item */
 } Walk;
 
 static void define_axis(LoopBuilder *b, int axis, const Expr *position) {
@@ -132,9 +133,13 @@ static void compute_items(Gpu *gpu, const Walk *walk, const bool *ends,
         kept[value] = buffers[value] ? fgi_at(b, buffers[value], item) : NULL;
     }
     open_inside(b, walk);
+    if (walk->if_own) {
+        fgi_open(b, STATEMENT_IF, walk->if_own);
+    }
     fgi_cuda_compute(gpu, ends, kept);
-    fgi_close(b);
-    fgi_close(b);
+    for (int open = walk->if_own ? 3 : 2; open > 0; open--) {
+        fgi_close(b);
+    }
 }
 
 /* ---- Pointwise and tiled ---- */
@@ -189,7 +194,7 @@ static void build_pointwise(Gpu *gpu) {
     const CudaSchedule *schedule = gpu->schedule;
     const Expr **outer_values = fgi_copy_values(b);
     Walk walk = {AXIS_INNER, fgi_formula(b, "block * %d + thread * %d", schedule->span, b->lanes),
-                 schedule->threads * b->lanes};
+                 schedule->threads * b->lanes, NULL};
     if (schedule->items == 1) {
         define_axis(b, AXIS_INNER, walk.start);
         compute_vector(gpu, &walk, outer_values);
@@ -218,7 +223,7 @@ static void fill_tiles(Gpu *gpu) {
         }
     }
     const Walk walk = {AXIS_INNER, fgi_formula(b, "left + thread / %d", rows),
-                       schedule->threads / rows};
+                       schedule->threads / rows, NULL};
     fgi_open(b, STATEMENT_SCOPE, NULL);
     define_axis(b, AXIS_MIDDLE, fgi_formula(b, "top + thread %% %d", rows));
     fetch(gpu, &walk, schedule->tiled);
@@ -251,7 +256,7 @@ static void build_tiled(Gpu *gpu) {
     define_outer(gpu, fgi_formula(b, "block / spans / bands"));
     fill_tiles(gpu);
     const Walk walk = {AXIS_MIDDLE, fgi_formula(b, "top + thread / %d", span),
-                       gpu->schedule->threads / span};
+                       gpu->schedule->threads / span, NULL};
     define_axis(b, AXIS_INNER, fgi_formula(b, "left + thread %% %d", span));
     bool *loads = fetchable(b, fgi_with_needs(b, fgi_outer_sinks(b)), AXIS_MIDDLE);
     for (int value = 0; value < fgi_value_count(b); value++) {
@@ -300,6 +305,17 @@ static void build_resident_pass(Gpu *gpu, const Walk *walk, int pass, const int 
     const Expr **kept = declare_items(gpu, carried, "kept");
     compute_items(gpu, walk, fgi_pass_ends(b, pass), kept);
     bind_all(b, kept);
+}
+
+/* A thread that repeats another's work may read a parameter after that one has updated it in place,
+ * so it must then store no item. */
+static const Expr *needed_for_items(const LoopBuilder *b, const Expr *is_own) {
+    bool stores_items = false;
+    for (int value = 0; value < fgi_value_count(b); value++) {
+        const Instruction *at = fgi_instruction(b, value);
+        stores_items |= fgi_is_sink(at) && at->axes & b->kernel->domain.reducing;
+    }
+    return stores_items && fgi_updates_in_place(b->kernel) ? is_own : NULL;
 }
 
 /* Of the threads that share a result, the first stores it, unless it only repeats another's. */
@@ -352,7 +368,8 @@ static void build_row(Gpu *gpu) {
     const int *first_passes = fgi_first_passes(b->arena, b->kernel);
     const Expr *is_own = place_row_threads(gpu);
     const Walk walk = {AXIS_INNER, fgi_formula(b, "start"),
-                       schedule->reducing_threads * schedule->cluster * b->lanes};
+                       schedule->reducing_threads * schedule->cluster * b->lanes,
+                       needed_for_items(b, is_own)};
     if (schedule->resident) {
         fetch(gpu, &walk, fetchable(b, fgi_ready_values(b, ~0U, 0), AXIS_INNER));
     }
@@ -383,8 +400,9 @@ static void build_column(Gpu *gpu) {
     define_axis(b, AXIS_INNER,
                 fgi_formula(b, "min(left + thread %% %d * %d, %p - %d)", across, b->lanes,
                             fgi_end(b, AXIS_INNER), b->lanes));
-    const Walk walk = {AXIS_MIDDLE, fgi_let_index(b, "start", "thread / %d", across),
-                       schedule->reducing_threads};
+    const Walk walk = {
+        AXIS_MIDDLE, fgi_let_index(b, "start", "thread / %d", across), schedule->reducing_threads,
+        needed_for_items(b, fgi_formula(b, "inner == left + thread %% %d * %d", across, b->lanes))};
     define_outer(gpu, fgi_formula(b, "block / spans"));
     for (int pass = 0; pass < fgi_pass_count(b->kernel); pass++) {
         const IntList reductions = declare_accumulators(gpu, pass);
