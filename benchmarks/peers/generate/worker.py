@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..contenders import Settings
+from ..models.runtimes import Hints
 from ..worker import serve
 from .report import SETTLING_TOKENS
 
@@ -27,7 +28,7 @@ class LlamaSession:
         self.models: dict[str, Any] = {}
         self.contexts: dict[str, tuple[Any, int]] = {}  # by variant, with the vocabulary's size
 
-    def start(self, name: str, settings: Settings) -> tuple[str, list[str]]:
+    def start(self, name: str, settings: Settings, hints: Hints) -> tuple[str, list[str]]:
         """Its version and its variants; or what is missing, and none."""
         try:
             import gguf  # noqa: F401
