@@ -21,8 +21,27 @@ typedef struct Guard {
     NodeId flag;
 } Guard;
 
-static bool needs_check(const Node *node) {
-    return fgi_takes_indices(node) && node->op != OP_SCATTER_CHECKED;
+/* Whether a node applies that op to something and a literal with that value. */
+static bool bounds_by(const Graph *graph, const Node *node, Op op, int64_t extent) {
+    const Node *bound = node->op == op ? fgi_operand(graph, node, 1) : NULL;
+    return bound && fgi_is_literal(bound) && bound->sized != SIZED_BITS && bound->dtype == FG_I64 &&
+           (int64_t)bound->contents.fill == extent;
+}
+
+/* Indices that are clipped to their axis cannot be out of range. Were they checked, every assign
+ * would have to wait for them, even one of a cache from which they are computed. */
+static bool has_clipped_indices(const Graph *graph, const Node *gather) {
+    const Node *indices = fgi_node(graph, fgi_behind_views(graph, gather->operands[1]));
+    const int64_t extent = fgi_gathered_extent(graph, gather);
+    return indices->op == OP_MINIMUM &&
+           bounds_by(graph, fgi_operand(graph, indices, 0), OP_MAXIMUM, 0) &&
+           bounds_by(graph, indices, OP_MINIMUM, fgi_size_sub(graph->sizes, extent, 1)) &&
+           fgi_size_below(graph->sizes, 0, extent);
+}
+
+static bool needs_check(const Graph *graph, const Node *node) {
+    return fgi_takes_indices(node) && node->op != OP_SCATTER_CHECKED &&
+           !(node->op == OP_GATHER && has_clipped_indices(graph, node));
 }
 
 static bool is_check(const Graph *graph, const Node *node) {
@@ -46,7 +65,7 @@ Op fgi_checked_op(const Graph *graph, const Node *gather) {
     for (NodeId id = 0; checks && id < graph->nodes.count; id++) {
         const Node *node = fgi_node(graph, id);
         if (node->origin == gather->origin && fgi_ops[node->op].shape_rule == SHAPE_SCATTER &&
-            needs_check(node)) {
+            needs_check(graph, node)) {
             return node->op;
         }
     }
@@ -61,7 +80,7 @@ static void mark_index_sources(Guard *guard) {
         const Node *node = fgi_node(graph, id);
         for (int i = 0; i < node->operand_count; i++) {
             guard->feeds_indices[node->operands[i]] |=
-                guard->feeds_indices[id] || (i == 1 && needs_check(node));
+                guard->feeds_indices[id] || (i == 1 && needs_check(graph, node));
         }
     }
 }
@@ -119,7 +138,7 @@ static NodeId emit_flag(Rewriter *r) {
     Names seen = {0};
     for (NodeId id = 0; id < r->from->nodes.count; id++) {
         const Node *node = fgi_node(r->from, id);
-        if (!needs_check(node)) {
+        if (!needs_check(r->from, node)) {
             continue;
         }
         const NodeId indices = r->mapped[fgi_behind_views(r->from, node->operands[1])];
@@ -201,7 +220,7 @@ static NodeId guarded_value(Guard *guard, Assign assign) {
 static bool needs_guard(const Graph *graph) {
     bool indexes = false;
     for (NodeId id = 0; graph->assigns.count > 0 && id < graph->nodes.count; id++) {
-        indexes |= needs_check(fgi_node(graph, id));
+        indexes |= needs_check(graph, fgi_node(graph, id));
     }
     return indexes;
 }

@@ -187,6 +187,31 @@ static void an_update_in_place_moves_only_its_rows(void **state) {
     }
 }
 
+/* An argmax of a long line reads its winning chunk by indices, which follow from the cache here. */
+static void an_update_stays_in_place_before_a_long_argmax(void **state) {
+    (void)state;
+    static const char *const lengths[] = {"20000", "n"};
+    for (int row = 0; row < COUNT(lengths); row++) {
+        fg_program *program = compile_text(
+            device(),
+            text_of("p = parameter f32[50000,16] = 0\ni = parameter i32[] = 2\n"
+                    "q = dynamic_update_slice(p, broadcast_to(cast(i, to=f32), shape=[1,16]), i)\n"
+                    "assign(p, q)\npeak = reduce_max(dynamic_slice(q, i, lengths=[1]))\n"
+                    "distance = abs(sub(iota(shape=[%s], dtype=f32), mul(peak, 7000)))\n"
+                    "output y = argmin(distance, axis=0)",
+                    lengths[row]),
+            NULL);
+        if (row > 0) {
+            MUST(fg_program_set_dim(program, "n", 20000, &failure));
+        }
+        MUST(fg_program_run(program, &failure));
+        expect_output(program, "y", "i64[] 14000");
+        if (!device_is("reference")) {
+            assert_in_range(bytes_moved(program), 0, 500000);
+        }
+    }
+}
+
 typedef struct Attention {
     const char *name;
     const char *type;
@@ -286,6 +311,7 @@ void add_slice_tests(void) {
     }
     add_test("dynamic_starts_are_all_checked",
              a_fixed_start_and_that_of_a_whole_axis_are_checked_too, NULL);
+    add_test("dynamic_update_before_argmax", an_update_stays_in_place_before_a_long_argmax, NULL);
     add_test("dynamic_update_is_in_place", an_update_in_place_moves_only_its_rows, NULL);
     for (const Attention *row = attentions; row < attentions + COUNT(attentions); row++) {
         add_test(text_of("dynamic_attention_%s", row->name),
