@@ -187,7 +187,8 @@ static void an_update_in_place_moves_only_its_rows(void **state) {
     }
 }
 
-/* An argmax of a long line reads its winning chunk by indices, which follow from the cache here. */
+/* top_k, and an argmax of a long line, read by indices of their own, which follow from the cache.
+ */
 static void an_update_stays_in_place_before_a_long_argmax(void **state) {
     (void)state;
     static const char *const lengths[] = {"20000", "n"};
@@ -198,7 +199,8 @@ static void an_update_stays_in_place_before_a_long_argmax(void **state) {
                     "q = dynamic_update_slice(p, broadcast_to(cast(i, to=f32), shape=[1,16]), i)\n"
                     "assign(p, q)\npeak = reduce_max(dynamic_slice(q, i, lengths=[1]))\n"
                     "distance = abs(sub(iota(shape=[%s], dtype=f32), mul(peak, 7000)))\n"
-                    "output y = argmin(distance, axis=0)",
+                    "output y = argmin(distance, axis=0)\n"
+                    "output z = top_k(distance, k=2, largest=false)",
                     lengths[row]),
             NULL);
         if (row > 0) {
@@ -206,8 +208,9 @@ static void an_update_stays_in_place_before_a_long_argmax(void **state) {
         }
         MUST(fg_program_run(program, &failure));
         expect_output(program, "y", "i64[] 14000");
+        expect_output(program, "z", "f32[2] 0 1");
         if (!device_is("reference")) {
-            assert_in_range(bytes_moved(program), 0, 500000);
+            assert_in_range(bytes_moved(program), 0, 1000000);
         }
     }
 }

@@ -162,6 +162,20 @@ NodeId fgi_read_at(Builder *b, NodeId x, Address address) {
     return gather(b, rows, positions(b, &address), 0);
 }
 
+NodeId fgi_take_in_range(Builder *b, NodeId x, NodeId positions, int axis) {
+    const int64_t inner = count_from(b, x, axis + 1);
+    const int64_t count = count_of(b, x);
+    const Shape shape =
+        SHAPE(elements_between(b, shape_of(b, x), 0, axis), extent_of(b, positions, axis), inner);
+    const NodeId line = with_size(b, OP_MUL, iota(b, shape, 0, FG_I64), extent_of(b, x, axis));
+    const NodeId row = binary(b, OP_ADD, line, cast(b, reshape(b, positions, shape), FG_I64));
+    const NodeId place =
+        binary(b, OP_ADD, with_size(b, OP_MUL, row, inner), iota(b, shape, 2, FG_I64));
+    const NodeId clipped =
+        with_size(b, OP_MINIMUM, with_whole(b, OP_MAXIMUM, place, 0), size_sub(b, count, 1));
+    return reshape(b, gather(b, reshape(b, x, SHAPE(count)), clipped, 0), shape_of(b, positions));
+}
+
 /* In a signed type that holds any extent which an address of its width can have. */
 static NodeId signed_indices(Builder *b, NodeId indices) {
     const fg_dtype dtype = type_of(b, indices);

@@ -183,6 +183,9 @@ Address fgi_tuple_address(Builder *b, NodeId x, NodeId indices, int64_t batch_ax
 /* The rows of a cache that an update goes to, from a start for each member of the batch. */
 Address fgi_cache_address(Builder *b, Shape cache, Shape written, NodeId starts, bool circular);
 NodeId fgi_read_at(Builder *b, NodeId x, Address address);
+/* take_along_axis for positions that are known to be in range. It clips them, which tells
+ * fgi_guard_assigns that they need no check. */
+NodeId fgi_take_in_range(Builder *b, NodeId x, NodeId positions, int axis);
 NodeId fgi_write_at(Builder *b, NodeId x, Address address, NodeId updates,
                     ScatterReduction reduction);
 /* Reverses the start of each sequence. Of axes 0 and 1, one is time and the other the batch. */

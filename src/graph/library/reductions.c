@@ -111,19 +111,6 @@ static NodeId first_position(Builder *b, Op extreme, NodeId keys, int axis) {
     return reduce_over(b, OP_REDUCE_MIN, where(b, found, position, beyond), axes);
 }
 
-/* The positions are in range. Clipping them says so, and spares the graph's assigns a check. */
-static NodeId read_within_lines(Builder *b, NodeId keys, NodeId positions) {
-    const Shape shape = shape_of(b, positions);
-    const int64_t count = count_of(b, keys);
-    const NodeId line = with_size(b, OP_MUL, iota(b, shape, 0, FG_I64), extent_of(b, keys, 1));
-    const NodeId row = binary(b, OP_ADD, line, cast(b, positions, FG_I64));
-    const NodeId place = binary(b, OP_ADD, with_size(b, OP_MUL, row, extent_of(b, keys, 2)),
-                                iota(b, shape, 2, FG_I64));
-    const NodeId clipped =
-        with_size(b, OP_MINIMUM, with_whole(b, OP_MAXIMUM, place, 0), size_sub(b, count, 1));
-    return gather(b, reshape(b, keys, SHAPE(count)), clipped, 0);
-}
-
 /* A line that is too long for the first cache is read once, for the extreme of each chunk. Only the
  * winning chunk is read again. `keys` has three axes, and the lines run along the second. */
 static NodeId first_position_by_chunks(Builder *b, Op extreme, NodeId keys) {
@@ -140,7 +127,7 @@ static NodeId first_position_by_chunks(Builder *b, Op extreme, NodeId keys) {
     const NodeId start = reshape(b, with_whole(b, OP_MUL, chunk, size), SHAPE(outer, 1, inner));
     const NodeId places = binary(b, OP_ADD, start, iota(b, SHAPE(outer, size, inner), 1, dtype));
     const NodeId within = with_size(b, OP_MINIMUM, places, size_sub(b, length, 1));
-    const NodeId winners = read_within_lines(b, keys, within);
+    const NodeId winners = fgi_take_in_range(b, keys, within, 1);
     return binary(b, OP_ADD, start, cast(b, first_position(b, extreme, winners, 1), dtype));
 }
 

@@ -33,5 +33,5 @@ NodeId fgi_expand_top_k(Builder *b, const Node *node, const NodeId *x) {
     const int axis = fgi_own_axis(node);
     const bool largest = node->attributes[TOP_K_LARGEST].number.integer;
     const NodeId positions = best_positions(b, x[0], axis, node->shape, largest);
-    return node->result == 0 ? elements_at(b, x[0], positions, axis) : positions;
+    return node->result == 0 ? fgi_take_in_range(b, x[0], positions, axis) : positions;
 }
