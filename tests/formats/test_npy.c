@@ -194,7 +194,7 @@ static void the_sanitizer_sees_both_ends_of_an_array(void **state) {
         fgi_array_release(array);
     }
 #else
-    print_message("this build has no AddressSanitizer\n");
+    print_message("skipped: this build has no AddressSanitizer\n");
     skip();
 #endif
 }

@@ -37,7 +37,7 @@
 #if defined(__x86_64__) && !defined(__SSE4_1__) && !defined(__clang__)
 #define fg_hide_wide_mask(x)                                                                       \
     if (sizeof((x)[0]) == 8) {                                                                     \
-        __asm__("" : "+xm"(x));                                                                    \
+        __asm__("" : "+m"(x));                                                                     \
     }
 #else
 #define fg_hide_wide_mask(x)
