@@ -19,6 +19,8 @@ static const Sum sums[] = {
     {"costly_terms_have_fewer_accumulators", "x f32[3,517]",
      "output y = reduce_sum(sin(cos(sin(cos(x)))), axes=[1])"},
     {"a_long_row_goes_in_runs", "x f32[2,20011]", "output y = layer_norm(x)"},
+    /* With vectors of 128 bits, two such rows fit a block, and each has two runs. */
+    {"rows_of_several_runs_go_one_at_a_time", "x f64[7,1071]", "output y = softmax(x)"},
     {"a_large_row_goes_by_halves", "x f32[64,16384]", "output y = reduce_sum(x, axes=[1])"},
     {"a_split_row_has_a_short_part", "x f32[300007]", "output y = reduce_sum(x)"},
     {"columns_go_in_runs", "x f32[301,70]", "output y = softmax(x, axis=0)"},

@@ -101,10 +101,15 @@ static void take_whole_rows(Machine *in) {
     fgi_run_section(in, SECTION_RESULTS);
 }
 
+/* The state of a sum that has several runs, or halves, is kept for one row only. */
 static int64_t whole_rows_that_fit(const Machine *in) {
     const BlockProgram *program = in->program;
-    const bool halves = program->orders[0].halves;
-    return program->ragged || halves ? 1 : rows_that_fit(in, end_of(in, INNER));
+    const int64_t end = end_of(in, INNER);
+    bool alone = program->ragged || program->orders[0].halves;
+    for (int pass = 0; pass < program->pass_count; pass++) {
+        alone |= program->orders[pass].run && program->orders[pass].run < end;
+    }
+    return alone ? 1 : rows_that_fit(in, end);
 }
 
 /* A block ends where an axis before the rows' own moves on. */
