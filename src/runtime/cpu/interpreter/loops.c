@@ -104,12 +104,16 @@ static void take_whole_rows(Machine *in) {
 /* The state of a sum that has several runs, or halves, is kept for one row only. */
 static int64_t whole_rows_that_fit(const Machine *in) {
     const BlockProgram *program = in->program;
-    const int64_t end = end_of(in, INNER);
-    bool alone = program->ragged || program->orders[0].halves;
-    for (int pass = 0; pass < program->pass_count; pass++) {
-        alone |= program->orders[pass].run && program->orders[pass].run < end;
+    if (program->ragged || program->orders[0].halves) {
+        return 1;
     }
-    return alone ? 1 : rows_that_fit(in, end);
+    const int64_t end = end_of(in, INNER);
+    for (int pass = 0; pass < program->pass_count; pass++) {
+        if (program->orders[pass].run && program->orders[pass].run < end) {
+            return 1;
+        }
+    }
+    return rows_that_fit(in, end);
 }
 
 /* A block ends where an axis before the rows' own moves on. */
