@@ -103,6 +103,7 @@ step_python() {
   grep -q '^python-build *passed' "$results" || return
   local name files
   local run=(env -C "$bundle/source" "PYTHONPATH=$package_build/meson/python"
+    "FUSEGRAPH_TEST_COMMAND=$package_build/meson/tools/fusegraph"
     "FUSEGRAPH_CACHE_DIR=$scratch/cache" "FUSEGRAPH_TEST_DEVICE=$device" "$python" -B)
   attempt torch 80 "${run[@]}" scripts/check_torch.py "$device" &
   while read -r name files; do

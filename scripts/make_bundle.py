@@ -16,7 +16,7 @@ CARRIED_LIBRARY = re.compile(r"(lib(?:cmocka|fusegraph)\S*) => (.+) \(0x")
 # What scripts/peers.sh needs to build the Python package for that machine's own interpreter.
 SOURCE_FOLDERS = ("benchmarks", "examples", "include", "python", "scripts", "src", "tools")
 SOURCE_FILES = ("meson.build", "meson_options.txt", "pyproject.toml")
-PYTHON_TEST_FOLDERS = ("tests/python", "tests/formats/onnx_models")
+PYTHON_TEST_FOLDERS = ("tests/python", "tests/formats/onnx_models", "docs")
 # Each program holds a copy of the library, so only those that `check` runs are carried.
 CHECKED_EXAMPLES = ("train_mlp", "train_cnn", "own_stream")
 
